@@ -1,0 +1,45 @@
+"""Photos to scene graphs to captions, on PyTorch Geometric."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from graphcap.data.dataset import SceneGraphDataset as SceneGraphDataset
+    from graphcap.encoders.checks import check_encoder as check_encoder
+    from graphcap.encoders.registry import register_encoder as register_encoder
+    from graphcap.errors import GraphcapError as GraphcapError
+    from graphcap.experiments.evaluation import evaluate as evaluate
+    from graphcap.graph.labels import Labels as Labels
+    from graphcap.graph.scene_graph import SceneGraph as SceneGraph
+    from graphcap.metrics.results import score as score
+    from graphcap.pipeline import Pipeline as Pipeline
+    from graphcap.preparation.prepare import prepare as prepare
+    from graphcap.report.ablation import ablate as ablate
+    from graphcap.report.picture import show as show
+    from graphcap.training.train import train as train
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `import graphcap` does not wait for torch.
+_HOMES = {
+    "GraphcapError": "errors",
+    "Labels": "graph.labels",
+    "Pipeline": "pipeline",
+    "SceneGraph": "graph.scene_graph",
+    "SceneGraphDataset": "data.dataset",
+    "ablate": "report.ablation",
+    "check_encoder": "encoders.checks",
+    "evaluate": "experiments.evaluation",
+    "prepare": "preparation.prepare",
+    "register_encoder": "encoders.registry",
+    "score": "metrics.results",
+    "show": "report.picture",
+    "train": "training.train",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'graphcap' has no attribute {name!r}")
+    return getattr(import_module(f"graphcap.{_HOMES[name]}"), name)
