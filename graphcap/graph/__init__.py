@@ -1,0 +1,1 @@
+"""`SceneGraph`, its forms and its views."""

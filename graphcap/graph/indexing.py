@@ -1,0 +1,43 @@
+"""Index arithmetic over the graphs of a batch, without a loop over them."""
+
+import torch
+from torch import Tensor
+
+
+def ranges(start: Tensor, count: Tensor) -> tuple[Tensor, Tensor]:
+    """The concatenated ranges start[i] .. start[i] + count[i], as (i, value)."""
+    owner = torch.repeat_interleave(count)
+    first = count.cumsum(0) - count
+    return owner, torch.arange(len(owner), device=owner.device) + (start - first)[owner]
+
+
+def ordered_pairs(batch: Tensor, ptr: Tensor) -> Tensor:
+    """[2, pairs]: every (i, j) with i != j in one graph, sorted."""
+    pairs = torch.stack(ranges(ptr[batch], ptr.diff()[batch]))
+    return pairs[:, pairs[0] != pairs[1]]
+
+
+class Padding:
+    """Moves a batch's nodes between [nodes, ...] and [graphs, width, ...], padded with zeros."""
+
+    def __init__(self, batch: Tensor, ptr: Tensor) -> None:
+        self.graphs, self.width = len(ptr) - 1, max(int(ptr.diff().max()), 1)
+        self.column = torch.arange(len(batch), device=batch.device) - ptr[batch]
+        self.cell = batch * self.width + self.column
+        self.full = len(batch) == self.graphs * self.width
+
+    def pad(self, x: Tensor) -> Tensor:
+        if not self.full:
+            x = x.new_zeros(self.graphs * self.width, *x.shape[1:]).index_copy_(0, self.cell, x)
+        return x.unflatten(0, (self.graphs, self.width))
+
+    def unpad(self, x: Tensor) -> Tensor:
+        return x.flatten(0, 1) if self.full else x.flatten(0, 1).index_select(0, self.cell)
+
+
+def rank_in_group(group: Tensor, score: Tensor) -> Tensor:
+    """Each item's rank by falling score among the items of its group; the earlier wins a tie."""
+    by_score = score.argsort(descending=True, stable=True)
+    groups, by_group = group[by_score].sort(stable=True)
+    rank = torch.arange(len(group), device=group.device) - torch.searchsorted(groups, groups)
+    return torch.empty_like(rank).scatter_(0, by_score[by_group], rank)
