@@ -1,0 +1,1 @@
+"""Joining, splits, the prepared store and batching."""

@@ -1,0 +1,244 @@
+"""Reads annotation files, and joins their records by image."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec import Struct
+
+from graphcap.data.cleaning import Cleaner
+from graphcap.data.merging import (
+    SAME_REGION_IOU,
+    match_boxes,
+    merge_captions,
+    merge_graph,
+    settle_sizes,
+)
+from graphcap.data.spool import Spool
+from graphcap.data.store import Annotation, Store, is_store
+from graphcap.errors import GraphcapError
+from graphcap.formats.coco import read_coco
+from graphcap.formats.recognition import BOTTOM_UP, IMAGE_DATA, Format, recognise
+from graphcap.formats.records import COCO, PHOTO, Context, ImageId, ImageRecord, base_name
+from graphcap.formats.source import Input, Source
+from graphcap.progress import track
+
+Key = tuple[str, ImageId]
+
+
+class Part(Struct, gc=False):
+    """Where one record of an image lies in the spool, with what the join needs to know of it."""
+
+    position: int
+    source: str
+    image_id: ImageId
+    file_name: str | None
+    split: str | None
+    photo: str | None
+    has_captions: bool
+    has_objects: bool
+    has_relations: bool
+    has_regions: bool
+
+
+@dataclass
+class _Coverage:
+    """The raw names that one file's relations use."""
+
+    file: str
+    subjects: set[str] = field(default_factory=set)
+    predicates: set[str] = field(default_factory=set)
+
+
+class Join:
+    """An image's identity is its COCO id where it has one, otherwise its source and its id there.
+
+    Records wait on disk in `folder`, and memory holds only their positions.
+    """
+
+    def __init__(self, folder: Path, cleaner: Cleaner, context: Context) -> None:
+        self.spool, self.cleaner, self.context = Spool(folder), cleaner, context
+        self.images: dict[Key, tuple[Part, ...]] = {}
+        self.files: list[tuple[str, str]] = []
+        self.stores: list[Store] = []
+        self._named: dict[str, Key] = {}
+        self._coverages: list[_Coverage] = []
+
+    def read(self, paths: Sequence[Input], holds: str) -> None:
+        """Reads files that hold `holds`: "graphs" or "captions"."""
+        for path in paths:  # First, since the other files need it.
+            for source in Source.all_in(path):
+                if source.name.startswith("image_data") and recognise(source) is IMAGE_DATA:
+                    self.context.image_data = source
+        for path in paths:
+            if holds == "graphs" and not isinstance(path, Source) and is_store(Path(path)):
+                self._read_store(Store(path))
+                continue
+            found: list[Format] = []
+            for source in Source.all_in(path):
+                found.append(recognise(source))
+                if found[-1].holds == holds and found[-1] is not IMAGE_DATA:
+                    self._read_file(source, found[-1])
+                elif found[-1] is IMAGE_DATA:
+                    self.context.image_data = source
+            if all(kind.holds != holds for kind in found):
+                raise GraphcapError(
+                    f"{path} holds {found[0].name}, not {holds}. Give it as --{found[0].holds}."
+                )
+
+    def _read_file(self, source: Source, kind: Format) -> None:
+        coverage = _Coverage(source.name)
+        annotated_by = (len(self._coverages),)
+        self._coverages.append(coverage)
+        self.files.append((source.name, kind.name))
+        for record in track(kind.read(source, self.context), f"Reading {source.name}"):
+            if record.relations is not None and record.objects is not None:
+                record.annotated_by = annotated_by
+                coverage.predicates.update([relation.predicate for relation in record.relations])
+                if len(coverage.subjects) < 100:
+                    coverage.subjects.update(
+                        record.objects[relation.subject].label for relation in record.relations
+                    )
+            self.add(record, source, own_ids=kind.read is read_coco)
+
+    def _read_store(self, store: Store) -> None:
+        first = len(self._coverages)
+        for annotation in store.manifest.annotations:
+            subjects = {annotation.subject} if annotation.subject else set()
+            self._coverages.append(_Coverage(annotation.file, subjects, set(annotation.predicates)))
+        self.files.append((store.root.name, "prepared store"))
+        self.stores.append(store)
+        for index in track(range(len(store)), f"Reading {store.root.name}", len(store)):
+            record = store.record(index)
+            record.annotated_by = tuple(first + number for number in record.annotated_by)
+            self.add(record, store.root)
+
+    def add(self, record: ImageRecord, origin: object, own_ids: bool = False) -> None:
+        """`own_ids` says that the file may number its images itself, though in COCO's format."""
+        key, has_regions = self._identify(record, own_ids), record.features is not None
+        try:
+            position = self.spool.add(record)
+        except UnicodeEncodeError:
+            problem = "text that is not valid Unicode. Correct that record"
+            raise GraphcapError(f"{origin}: image {record.image_id} has {problem}.") from None
+        except ValueError as error:
+            problem = f"{error}. Give features from one extractor"
+            raise GraphcapError(f"{origin}: image {record.image_id} has {problem}.") from None
+        part = Part(
+            position,
+            record.source,
+            record.image_id,
+            record.file_name,
+            record.split,
+            record.photo,
+            has_captions=bool(record.captions),
+            has_objects=record.objects is not None,
+            has_relations=record.relations is not None,
+            has_regions=has_regions,
+        )
+        self.images[key] = (*self.images.get(key, ()), part)
+
+    def _identify(self, record: ImageRecord, own_ids: bool) -> Key:
+        key: Key = (record.source, record.image_id)
+        if record.coco_id is not None:
+            key = (COCO, record.coco_id)
+        name = record.file_name
+        if name is None:
+            return key
+        earlier = self._named.setdefault(name, key)
+        if earlier != key and PHOTO in (earlier[0], key[0]):
+            return earlier
+        if own_ids and any(
+            part.source == COCO and _differ(part.file_name, name, key[1])
+            for part in self.images.get(key, ())
+        ):
+            self.context.tally["images kept apart: one id, but different file names"] += 1
+            record.source, record.image_id, record.coco_id = PHOTO, name, None
+            key = self._named[name] = (PHOTO, name)
+        return key
+
+    def extractor(self, of_files: str) -> str | None:
+        """What made the features that were read. Files do not say, so `of_files` names theirs."""
+        names = {store.manifest.extractor for store in self.stores} - {None}
+        if any(kind == BOTTOM_UP for _, kind in self.files):
+            names.add(of_files)
+        if len(names) > 1:
+            raise GraphcapError(f"The inputs hold features of several kinds: {names}. Give one.")
+        return next(iter(names), None)
+
+    def annotations(self) -> list[Annotation]:
+        """What each file annotates. One whose subjects are all alike says nothing of others."""
+        result = []
+        for coverage in self._coverages:
+            subjects = {self.cleaner.objects[name] for name in coverage.subjects}
+            predicates = {self.cleaner.predicates[name] for name in coverage.predicates} - {""}
+            subject = subjects.pop() if len(subjects) == 1 else None
+            result.append(Annotation(coverage.file, subject, sorted(predicates)))
+        return result
+
+    def raw_records(self, keys: Iterable[Key]) -> Iterator[ImageRecord]:
+        return (self.spool.get(part.position) for key in keys for part in self.images[key])
+
+    def merged(self, key: Key, photo: Path | None = None) -> ImageRecord:
+        """One clean record from all that the files say of an image."""
+        tally, parts = self.context.tally, list(self.raw_records([key]))
+        needs_size = photo and any(p.source != COCO or not p.width for p in parts if p.objects)
+        size = settle_sizes(
+            parts, self.context.photo_size(str(photo)) if needs_size else None, tally
+        )
+        if len({part.image_id for part in parts if part.source == parts[0].source}) > 1:
+            tally["images merged: several ids for one COCO image"] += 1
+
+        kinds = list(zip(parts, self.images[key], strict=True))
+        regions = [part for part, kind in kinds if kind.has_regions]
+        graphs = [part for part, kind in kinds if kind.has_objects and not kind.has_regions]
+        graphs.sort(key=_precedence)
+        record = (graphs or regions or parts)[0]
+        for part in graphs[1:]:
+            merge_graph(record, part, tally)
+        record.width, record.height = size
+        self.cleaner.clean(record)
+        if regions and graphs:
+            regions[0].width, regions[0].height = size
+            self.cleaner.clean(regions[0])
+            self._lay_over(record, regions[0])
+        if regions[1:]:
+            tally["feature rows dropped: a second set for one image"] += len(regions) - 1
+
+        record.captions = merge_captions(parts, tally)
+        record.annotated_by = tuple(
+            {n: None for part in graphs or parts for n in part.annotated_by}
+        )
+        record.photo = str(photo) if photo else None
+        record.file_name = next((p.file_name for p in (record, *parts) if p.file_name), None)
+        return record
+
+    def _lay_over(self, record: ImageRecord, regions: ImageRecord) -> None:
+        """Makes the regions the nodes. Each takes the label and edges of the object it shows."""
+        objects, nodes = record.objects or [], regions.objects or []
+        places = match_boxes(objects, nodes, SAME_REGION_IOU)
+        for item, place in zip(objects, places, strict=True):
+            if place is None:
+                self.context.tally["objects dropped: no region overlaps them"] += 1
+            else:
+                nodes[place].label, nodes[place].attributes = item.label, item.attributes
+        record.objects, record.map_row = nodes, regions.map_row
+        if record.relations:
+            lost = "no region overlaps an end"
+            record.relations = self.cleaner.clean_relations(record.relations, places, lost)
+
+
+def _precedence(part: ImageRecord) -> tuple[bool, bool]:
+    """relationships.json and attributes.json hold older copies of objects.json's objects."""
+    related = part.relations is not None
+    described = any(item.attributes for item in part.objects or ())
+    return related and not described, described and not related
+
+
+def _differ(first: str | None, second: str, coco_id: ImageId) -> bool:
+    """Whether two file names are different photos. COCO's own have several spellings."""
+    if first is None or first == second:
+        return False
+    stems = [base_name(name).rpartition(".")[0] or name for name in (first, second)]
+    numbers = [stem.rpartition("_")[2].lstrip("0") for stem in stems]
+    return stems[0] != stems[1] and numbers != [str(coco_id).lstrip("0")] * 2

@@ -1,0 +1,159 @@
+"""Merges what several files say of one image, without doubling its objects."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from graphcap.formats.lists import clean_name
+from graphcap.formats.records import VISUAL_GENOME, ImageRecord, Object
+from graphcap.graph.overlaps import pairwise_iou
+
+SAME_OBJECT_IOU = 0.7
+SAME_REGION_IOU = 0.5
+_OVERRUN = 1.1
+
+
+def settle_sizes(
+    parts: Sequence[ImageRecord], photo_size: tuple[int, int] | None, tally: Counter[str]
+) -> tuple[float, float]:
+    """Rescales all parts' boxes to one size, and returns it.
+
+    Each source has its own copy of a photo, so sizes are only shared within a source and id.
+    """
+    origins: dict[object, list[ImageRecord]] = {}
+    for part in sorted(parts, key=lambda part: not part.objects):
+        origins.setdefault((part.source, part.image_id), []).append(part)
+    width = height = 0.0
+    for group in origins.values():
+        recorded = next(((p.width, p.height) for p in group if p.width and p.height), None)
+        for part in group:
+            own = (part.width, part.height) if part.width and part.height else recorded
+            if part.objects:
+                own = _believable_size(part, group, own, photo_size, tally)
+            if not width:
+                width, height = own or photo_size or (0, 0)
+            elif own and own != (width, height):
+                across, down = width / own[0], height / own[1]
+                for item in part.objects or ():
+                    x0, y0, x1, y1 = item.box
+                    item.box = x0 * across, y0 * down, x1 * across, y1 * down
+    return width, height
+
+
+def _believable_size(
+    part: ImageRecord,
+    group: list[ImageRecord],
+    recorded: tuple[float, float] | None,
+    photo_size: tuple[int, int] | None,
+    tally: Counter[str],
+) -> tuple[float, float]:
+    """Visual Genome records some sizes wrongly, and there the boxes and the photo decide."""
+    if recorded and part.source != VISUAL_GENOME:
+        return recorded
+    boxes = [item.box for member in group for item in member.objects or ()]
+
+    def fits(size: tuple[float, float]) -> bool:
+        right, bottom = size[0] * _OVERRUN, size[1] * _OVERRUN
+        overrun = len([box for box in boxes if box[2] > right or box[3] > bottom])
+        return overrun <= max(1, len(boxes) // 5)
+
+    counted = part is group[0]
+    if photo_size and (recorded is None or _is_other_photo(photo_size, recorded, boxes)):
+        tally["sizes replaced: taken from the photo"] += counted
+        return photo_size
+    if recorded and fits(recorded):
+        return recorded
+    if recorded and fits(recorded[::-1]):
+        tally["sizes replaced: width and height were swapped"] += counted
+        return recorded[::-1]
+    tally["sizes guessed from the boxes: unknown, or too small for them"] += counted
+    return max(1, *(box[2] for box in boxes)), max(1, *(box[3] for box in boxes))
+
+
+def _is_other_photo(
+    photo: tuple[int, int], recorded: tuple[float, float], boxes: Sequence[Sequence[float]]
+) -> bool:
+    """Whether the boxes belong to the photo's size, and it is not a resized copy."""
+    right, bottom = max(box[2] for box in boxes), max(box[3] for box in boxes)
+
+    def misfit(size: tuple[float, float]) -> float:
+        return abs(np.log(max(right / size[0], bottom / size[1], 1e-6)))
+
+    same_shape = abs(photo[0] * recorded[1] / (photo[1] * recorded[0]) - 1) < 0.02
+    inside = right <= photo[0] * _OVERRUN and bottom <= photo[1] * _OVERRUN
+    return inside and photo != recorded and (not same_shape or misfit(photo) < misfit(recorded))
+
+
+def match_boxes(
+    objects: Sequence[Object], targets: Sequence[Object], min_iou: float, same_label: bool = False
+) -> list[int | None]:
+    """Each object's place among `targets`, one to one, best overlap first."""
+    places: list[int | None] = [None] * len(objects)
+    if not objects or not targets:
+        return places
+    iou = pairwise_iou(np.array([a.box for a in objects]), np.array([b.box for b in targets]))
+    rows, columns = np.nonzero(iou >= min_iou)
+    order = np.argsort(-iou[rows, columns], kind="stable")
+    taken = set()
+    for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+        differs = same_label and clean_name(objects[row].label) != clean_name(targets[column].label)
+        if places[row] is None and column not in taken and not differs:
+            places[row] = column
+            taken.add(column)
+    return places
+
+
+def merge_graph(base: ImageRecord, part: ImageRecord, tally: Counter[str]) -> None:
+    """Adds `part` to `base`. Objects are the same by id, or else by label and overlap."""
+    base.objects = objects = base.objects or []
+    incoming = part.objects or []
+    known = {key: place for place, item in enumerate(objects) for key in item.ids[1:]}
+    known |= {item.ids[0]: place for place, item in enumerate(objects) if item.ids}
+    same_origin = (base.source, base.image_id) == (part.source, part.image_id)
+    by_id = [
+        next((known[key] for key in item.ids if key in known), None) if same_origin else None
+        for item in incoming
+    ]
+    strangers = [item for item, place in zip(incoming, by_id, strict=True) if place is None]
+    by_box = iter(match_boxes(strangers, objects, SAME_OBJECT_IOU, same_label=True))
+    places = []
+    for item, place in zip(incoming, by_id, strict=True):
+        if place is None and (place := next(by_box)) is None:
+            place = len(objects)
+            objects.append(item)
+        elif item.attributes:
+            seen = objects[place].attributes
+            objects[place].attributes += tuple(n for n in item.attributes if n not in seen)
+        places.append(place)
+    added = len([item for item, at in zip(incoming, places, strict=True) if objects[at] is item])
+    tally["objects merged: described by several files"] += len(incoming) - added
+    tally["objects added: missing from the image's first file"] += added
+
+    if part.relations is None:
+        return
+    base.relations = base.relations or []
+    stated = {(r.subject, clean_name(r.predicate), r.object) for r in base.relations}
+    for relation in part.relations:
+        relation.subject, relation.object = places[relation.subject], places[relation.object]
+        if stated and (relation.subject, clean_name(relation.predicate), relation.object) in stated:
+            tally["relations merged: stated by several files"] += 1
+        else:
+            base.relations.append(relation)
+
+
+def merge_captions(parts: Sequence[ImageRecord], tally: Counter[str]) -> list[str]:
+    """A caption that a second file repeats is kept once. Repeats within a file all stay."""
+    captions: list[str] = []
+    for part in parts:
+        if not part.captions:
+            continue
+        earlier = {clean_name(caption).rstrip(" .") for caption in captions}
+        for caption in part.captions:
+            if not caption.strip():
+                tally["captions dropped: empty"] += 1
+            elif earlier and clean_name(caption).rstrip(" .") in earlier:
+                tally["captions merged: given by several files"] += 1
+            else:
+                captions.append(caption)
+    return captions

@@ -1,0 +1,212 @@
+"""The prepared store: a folder with a manifest, an Arrow file of images, and maybe features."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+
+from graphcap.data.rows import RowFile
+from graphcap.data.spool import FEATURES_FILE, MAPS_FILE
+from graphcap.errors import GraphcapError, unknown_name
+from graphcap.formats.records import COCO, SPLITS, ImageId, ImageRecord, Object, Relation, as_id
+from graphcap.formats.source import Source
+from graphcap.graph.labels import Labels
+
+FORMAT_VERSION = 1
+MANIFEST_FILE, IMAGES_FILE = "store.json", "images.arrow"
+
+SCHEMA = pa.schema(
+    {
+        "source": pa.string(),
+        "image_id": pa.string(),
+        "coco_id": pa.int64(),
+        "file_name": pa.string(),
+        "photo": pa.string(),
+        "width": pa.float32(),
+        "height": pa.float32(),
+        "split": pa.int8(),
+        "has_objects": pa.bool_(),
+        "has_relations": pa.bool_(),
+        "map_row": pa.int64(),
+        "annotated_by": pa.list_(pa.int32()),
+        "captions": pa.list_(pa.string()),
+        "label": pa.list_(pa.int32()),
+        "box": pa.list_(pa.float32()),
+        "score": pa.list_(pa.float32()),
+        "feature_row": pa.list_(pa.int64()),
+        "edge_subject": pa.list_(pa.int32()),
+        "edge_object": pa.list_(pa.int32()),
+        "edge_type": pa.list_(pa.int32()),
+        "edge_score": pa.list_(pa.float32()),
+        "edge_count": pa.list_(pa.int32()),
+        "attribute_node": pa.list_(pa.int32()),
+        "attribute_type": pa.list_(pa.int32()),
+    }
+)
+
+
+class Annotation(Struct):
+    """What one file annotates: these predicates, for every pair or only for one kind of subject."""
+
+    file: str
+    subject: str | None
+    predicates: list[str]
+
+
+class Manifest(Struct, kw_only=True):
+    """`extractor` names what made the features, and `recipe` says how photos became graphs."""
+
+    format_version: int = FORMAT_VERSION
+    digest: str
+    files: list[tuple[str, str]]
+    counts: dict[str, dict[str, int]]
+    changes: dict[str, int]
+    annotations: list[Annotation]
+    extractor: str | None = None
+    feature_shape: tuple[int, ...] | None = None
+    map_shape: tuple[int, ...] | None = None
+    recipe: dict[str, Any] | None = None
+    objects: tuple[str, ...]
+    predicates: tuple[str, ...]
+    attributes: tuple[str, ...]
+
+
+def is_store(path: Path) -> bool:
+    return (path / MANIFEST_FILE).is_file()
+
+
+def read_versioned(path: Path, newest: int) -> dict[str, Any]:
+    """A manifest, if this version of graphcap can read its format."""
+    source = Source.of(path)
+    version = source.convert(source.document, dict[str, Any]).get("format_version")
+    if version not in range(1, newest + 1):
+        raise source.error(
+            f"it has format version {version}, and this graphcap reads up to {newest}. "
+            "Upgrade graphcap."
+        )
+    return source.document
+
+
+class Store:
+    """Opens in constant time: columns are views of the mapped file, made on first use."""
+
+    def __init__(self, root: str | Path) -> None:
+        self.root = Path(root)
+        if not is_store(self.root):
+            raise GraphcapError(
+                f"{root} is not a prepared store. Make one with `graphcap prepare`."
+            )
+        manifest = self.root / MANIFEST_FILE
+        self.manifest = Source(manifest).convert(read_versioned(manifest, FORMAT_VERSION), Manifest)
+        self.names = Labels(
+            self.manifest.objects, self.manifest.predicates, self.manifest.attributes
+        )
+        self.features = RowFile(self.root / FEATURES_FILE, self.manifest.feature_shape)
+        self.maps = RowFile(self.root / MAPS_FILE, self.manifest.map_shape)
+        try:
+            self.table = pa.ipc.open_file(pa.memory_map(str(self.root / IMAGES_FILE))).read_all()
+        except (OSError, pa.ArrowInvalid):
+            raise GraphcapError(f"{root}: {IMAGES_FILE} is broken. Prepare it again.") from None
+        self._starts = list(accumulate(map(len, self.table["split"].chunks), initial=0))
+        self._lists: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.root,)
+
+    def __len__(self) -> int:
+        return self.table.num_rows
+
+    def column(self, name: str) -> np.ndarray:
+        return self.table[name].to_numpy()
+
+    def lengths(self, name: str) -> np.ndarray:
+        """For each image, the length of its list in a column."""
+        return np.concatenate([np.diff(chunk.offsets) for chunk in self.table[name].chunks])
+
+    def has_features(self) -> np.ndarray:
+        """For each image, whether its objects have features. Having no objects counts, if known."""
+        if not self.features.shape:
+            return np.zeros(len(self), dtype=bool)
+        rows = self.gather(["feature_row"], range(len(self)))["feature_row"]
+        return self.column("has_objects") & [not len(row) or row[0] >= 0 for row in rows]
+
+    def split(self, name: str | None) -> np.ndarray:
+        """The indices of a split's images, or of all."""
+        if name is None:
+            return np.arange(len(self))
+        if name not in SPLITS:
+            raise unknown_name("split", name, SPLITS)
+        return np.flatnonzero(self.column("split") == SPLITS.index(name))
+
+    def gather(self, names: Sequence[str], indices: Sequence[int]) -> dict[str, list[np.ndarray]]:
+        """For each named list column, these images' lists."""
+        chunks = [bisect_right(self._starts, index) - 1 for index in indices]
+        rows = [index - self._starts[chunk] for index, chunk in zip(indices, chunks, strict=True)]
+        result = {}
+        for name in names:
+            if name not in self._lists:
+                self._lists[name] = [
+                    (chunk.offsets.to_numpy(), chunk.values.to_numpy())
+                    for chunk in self.table[name].chunks
+                ]
+            views = (self._lists[name][chunk] for chunk in chunks)
+            result[name] = [
+                values[offsets[row] : offsets[row + 1]]
+                for (offsets, values), row in zip(views, rows, strict=True)
+            ]
+        return result
+
+    def captions(self, indices: Sequence[int] | np.ndarray) -> list[list[str]]:
+        return self.table["captions"].take(pa.array(indices, pa.int64())).to_pylist()
+
+    @cached_property
+    def identities(self) -> list[tuple[str, ImageId]]:
+        """Each image's COCO id where it has one, otherwise its source and its id there."""
+        columns = (self.table[name].to_pylist() for name in ("coco_id", "source", "image_id"))
+        return [
+            (source, as_id(image_id)) if coco_id is None else (COCO, coco_id)
+            for coco_id, source, image_id in zip(*columns, strict=True)
+        ]
+
+    @cached_property
+    def photos(self) -> list[str | None]:
+        return self.table["photo"].to_pylist()
+
+    def record(self, index: int) -> ImageRecord:
+        """An image as a reader would give it."""
+        row, names = self.table.slice(index, 1).to_pylist()[0], self.names
+        own = ("source", "coco_id", "file_name", "photo", "width", "height", "captions")
+        record = ImageRecord(image_id=as_id(row["image_id"]), **{key: row[key] for key in own})
+        record.split, record.annotated_by = SPLITS[row["split"]], tuple(row["annotated_by"])
+        if row["has_objects"]:
+            boxes = np.reshape(row["box"], (-1, 4)) * ([record.width, record.height] * 2)
+            record.objects = [
+                Object(names.objects[label], tuple(box), score=score)
+                for label, box, score in zip(
+                    row["label"], boxes.tolist(), row["score"], strict=True
+                )
+            ]
+            for node, kind in zip(row["attribute_node"], row["attribute_type"], strict=True):
+                record.objects[node].attributes += (names.attributes[kind],)
+        if row["has_relations"]:
+            columns = ("edge_subject", "edge_type", "edge_object", "edge_score", "edge_count")
+            record.relations = [
+                Relation(subject, names.predicates[kind], *rest)
+                for subject, kind, *rest in zip(*(row[key] for key in columns), strict=True)
+            ]
+        if max(row["feature_row"], default=-1) >= 0:
+            record.features = self.features[np.array(row["feature_row"])]
+        if row["map_row"] >= 0:
+            record.feature_map = self.maps[np.array([row["map_row"]])][0]
+        return record
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    (folder / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))

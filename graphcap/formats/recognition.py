@@ -1,0 +1,86 @@
+"""Tells a file's format by its structure."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from graphcap.formats.bottom_up import read_bottom_up_folder, read_bottom_up_tsv
+from graphcap.formats.coco import read_coco
+from graphcap.formats.gqa import read_gqa
+from graphcap.formats.karpathy import read_karpathy
+from graphcap.formats.psg import read_psg
+from graphcap.formats.records import Context, ImageRecord
+from graphcap.formats.scene_graph_benchmark import read_scene_graph_benchmark
+from graphcap.formats.source import Source
+from graphcap.formats.vg150 import read_vg150
+from graphcap.formats.visual_genome import read_visual_genome
+
+
+class Format(NamedTuple):
+    name: str
+    read: Callable[[Source, Context], Iterator[ImageRecord]]
+    holds: str = "graphs"
+
+
+BOTTOM_UP = "bottom-up features"
+IMAGE_DATA = Format("Visual Genome image data", lambda source, context: iter(()))
+_KNOWN = (
+    "graphcap reads COCO captions, instances and graphs, Karpathy files, Visual Genome, VG150, "
+    "GQA, PSG, Scene-Graph-Benchmark predictions and bottom-up features."
+)
+
+
+def recognise(source: Source) -> Format:
+    if source.path.is_dir():
+        if next(source.path.glob("*.npz"), None):
+            return Format(BOTTOM_UP, read_bottom_up_folder)
+        raise source.error("this is a folder without .npz features. Name a file in it.")
+    with source.open("rb") as file:
+        head = file.read(4096)
+    if head.startswith(b"\x89HDF"):
+        return Format("VG150", read_vg150)
+    if re.match(rb'(\xef\xbb\xbf)?\s*"?\w[^\t\r\n]*(\t[^\t\r\n]+){4}', head):
+        return Format(BOTTOM_UP, read_bottom_up_tsv)
+    if re.match(rb'(\xef\xbb\xbf)?\s*(\[|\{\s*"\d+")', head):
+        found = _by_first_record(source)
+    elif re.match(rb"(\xef\xbb\xbf)?\s*(\{|$)|\xff\xfe|\xfe\xff", head):
+        found = _by_keys(source)
+    else:
+        found = None
+    if found is None:
+        raise source.error(f"this is no known kind of file. {_KNOWN}")
+    return found
+
+
+def _by_first_record(source: Source) -> Format | None:
+    """For formats with a record per image, which can be too large to load."""
+    key, record = next(source.records(), (None, None))
+    if key is None:
+        raise source.error("the list is empty. Download or write the file again.")
+    fields = set(record) if isinstance(record, dict) else set()
+    if isinstance(key, str):
+        if "rel_pairs" in fields:
+            return Format("Scene-Graph-Benchmark predictions", read_scene_graph_benchmark)
+        return Format("GQA", read_gqa) if "objects" in fields else None
+    if fields & {"objects", "relationships", "attributes"}:
+        return Format("Visual Genome", read_visual_genome)
+    return IMAGE_DATA if {"width", "height"} <= fields else None
+
+
+def _by_keys(source: Source) -> Format | None:
+    document = source.document
+
+    def first_of(key: str) -> set[str]:
+        items = document.get(key)
+        is_listed = isinstance(items, list) and items and isinstance(items[0], dict)
+        return set(items[0]) if is_listed else set()
+
+    if "predicate_classes" in document:
+        return Format("PSG", read_psg)
+    if first_of("images") & {"sentences", "split"} and "annotations" not in document:
+        return Format("Karpathy captions", read_karpathy, "captions")
+    if "caption" in first_of("annotations"):
+        return Format("COCO captions", read_coco, "captions")
+    if "annotations" in document and "categories" in document:
+        return Format("COCO graphs" if "rel_annotations" in document else "COCO boxes", read_coco)
+    return None

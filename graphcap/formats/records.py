@@ -1,0 +1,149 @@
+"""What every reader yields: one record per image, as the file had it."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+from typing import Any, Self
+
+from msgspec import Struct
+
+from graphcap.errors import GraphcapError
+from graphcap.formats.source import Source
+from graphcap.limits import MAX_CAPTION_CHARACTERS, MAX_OBJECTS, MAX_RELATIONS
+
+COCO, VISUAL_GENOME, PHOTO = "coco", "visual-genome", "photo"
+SPLITS = ("train", "val", "test")
+
+ImageId = int | str
+Box = tuple[float, float, float, float]
+
+_COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})\.\w+")
+
+
+class Object(Struct, array_like=True, gc=False):
+    """`box` is xyxy in pixels. `ids` are the source's ids, by which other files refer to it."""
+
+    label: str
+    box: Box
+    attributes: tuple[str, ...] = ()
+    ids: tuple[int, ...] = ()
+    score: float = 1.0
+    feature_row: int = -1
+
+
+class Relation(Struct, array_like=True, gc=False):
+    """`subject` and `object` are positions in the record's objects."""
+
+    subject: int
+    predicate: str
+    object: int
+    score: float = 1.0
+    count: int = 1
+
+
+class ImageRecord(Struct, array_like=True, gc=False):
+    """One file's account of one image.
+
+    `objects` and `relations` are None where the file says nothing of them, which is not the same
+    as an empty list. A size of zero is unknown. `features` is an [objects, width] array, and
+    `feature_map` a [channels, rows, columns] one; they move to disk as `feature_row` and `map_row`.
+    """
+
+    source: str
+    image_id: ImageId
+    coco_id: int | None = None
+    file_name: str | None = None
+    width: float = 0
+    height: float = 0
+    split: str | None = None
+    objects: list[Object] | None = None
+    relations: list[Relation] | None = None
+    captions: list[str] = []
+    features: Any = None
+    feature_map: Any = None
+    map_row: int = -1
+    photo: str | None = None
+    annotated_by: tuple[int, ...] = ()
+
+    def checked(self, source: object) -> Self:
+        """The record, once it is known to be finite, within the limits and free of loose ends."""
+        objects, relations = self.objects or (), self.relations or ()
+        longest = max(map(len, self.captions), default=0)
+        problem = None
+        if len(objects) > MAX_OBJECTS:
+            problem = f"has {len(objects):,} objects, over the limit of {MAX_OBJECTS:,}"
+        elif len(relations) > MAX_RELATIONS:
+            problem = f"has {len(relations):,} relations, over the limit of {MAX_RELATIONS:,}"
+        elif longest > MAX_CAPTION_CHARACTERS:
+            problem = f"has a caption over the limit of {MAX_CAPTION_CHARACTERS:,} characters"
+        elif not (0 <= self.width < math.inf and 0 <= self.height < math.inf):
+            problem = f"has the size {self.width} x {self.height}"
+        for item in objects:
+            if not math.isfinite(sum(item.box, item.score)):
+                problem = f"has a '{item.label}' whose box or score is not a number: {item.box}"
+        nodes = range(len(objects))
+        for relation in relations:
+            if relation.subject not in nodes or relation.object not in nodes:
+                problem = (
+                    f"has a relation from object {relation.subject} to {relation.object}, "
+                    f"but only {len(objects)} objects"
+                )
+            elif not math.isfinite(relation.score):
+                problem = f"has a '{relation.predicate}' relation whose score is not a number"
+        if problem:
+            raise GraphcapError(
+                f"{source}: image {self.image_id} {problem}. Correct or remove that record."
+            )
+        return self
+
+
+@dataclass
+class Context:
+    """What a reader may need beside its file.
+
+    Attributes:
+        tally: Counts all that is merged, clipped or dropped, by reason.
+        image_data: Visual Genome's `image_data.json`, where it is not beside the file.
+        photo_size: The upright size of the photo with a given name or path, if there is one.
+    """
+
+    tally: Counter[str] = field(default_factory=Counter)
+    image_data: Source | None = None
+    photo_size: Callable[[str], tuple[int, int] | None] = lambda name: None
+
+
+def as_id(value: ImageId) -> ImageId:
+    """An id as a number where it is one, so that "42" and 42 are the same image."""
+    if isinstance(value, int):
+        return value
+    value = value.strip()
+    return int(value) if value.isdecimal() and len(value) < 19 else value
+
+
+def base_name(path: str) -> str:
+    """The last part of a path or URL, with either kind of slash."""
+    return PureWindowsPath(path).name if "\\" in path else path.rpartition("/")[2]
+
+
+def coco_id_of(file_name: str) -> int | None:
+    """The number in a COCO file name."""
+    match = _COCO_NAME.fullmatch(base_name(file_name))
+    return int(match[1]) if match else None
+
+
+def photo_record(file_name: str) -> ImageRecord:
+    """The record of an image known only by its photo."""
+    coco_id = coco_id_of(file_name)
+    if coco_id is None:
+        return ImageRecord(PHOTO, file_name, file_name=file_name)
+    return ImageRecord(COCO, coco_id, coco_id, file_name)
+
+
+def split_named(name: str) -> str | None:
+    """The split that a word stands for. Karpathy's `restval` is training data."""
+    name = name.strip().lower()
+    synonyms = {"restval": "train", "valid": "val", "validation": "val", "dev": "val"}
+    return name if name in SPLITS else synonyms.get(name)

@@ -1,0 +1,192 @@
+"""An input file, plain or inside a zip, whose faults become one clear message."""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from fnmatch import fnmatch
+from functools import cached_property
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import msgspec
+
+from graphcap.errors import GraphcapError, some
+from graphcap.limits import MAX_RECORD_CHARACTERS
+
+T = TypeVar("T")
+
+_CHUNK = 1 << 20
+_OPENING = re.compile(r"\s*([\[{])\s*")
+_SEPARATOR = re.compile(r"\s*([,:\]}])\s*")
+
+
+class Source:
+    def __init__(self, path: Path, member: str | None = None) -> None:
+        self.path, self.member = path, member
+        self.name = Path(member or path).name
+
+    def __str__(self) -> str:
+        return f"{self.path} ({self.member})" if self.member else str(self.path)
+
+    @staticmethod
+    def all_in(path: "Input") -> "list[Source]":
+        """The file itself, or the data files in it if it is a zip."""
+        if isinstance(path, Source):
+            return [path]
+        whole = Source(Path(path))
+        if not whole.path.exists():
+            raise whole.error("no such file. Check the path.")
+        if whole.path.suffix.lower() != ".zip":
+            return [whole]
+        with whole._faults(), zipfile.ZipFile(whole.path) as archive:
+            members = [Source(whole.path, name) for name in archive.namelist()]
+        wanted = re.compile(r"[^.].*\.(json|h5|tsv(\.\d+)?)", re.IGNORECASE)
+        if found := [member for member in members if wanted.fullmatch(member.name)]:
+            return found
+        raise whole.error("the zip holds no .json, .h5 or .tsv file. Unzip it, and name a part.")
+
+    @staticmethod
+    def of(path: "Input") -> "Source":
+        first, *others = Source.all_in(path)
+        if others:
+            names = some(source.name for source in (first, *others))
+            raise GraphcapError(f"{path} holds several files ({names}). Unzip it, and name one.")
+        return first
+
+    def companion(self, pattern: str) -> "Source | None":
+        """A file matching `pattern` in the same zip or folder, itself maybe zipped."""
+        folder = self.path.parent
+        places = [self.path] if self.member else []
+        for place in [*places, *sorted(folder.glob(pattern)), *folder.glob(f"{pattern}.zip")]:
+            for source in Source.all_in(place):
+                if fnmatch(source.name, pattern):
+                    return source
+        return None
+
+    def error(self, message: str) -> GraphcapError:
+        return GraphcapError(f"{self}: {message}")
+
+    @contextmanager
+    def open(self, mode: str = "r") -> Iterator[IO[Any]]:
+        place: Any = self.path
+        with self._faults():
+            if self.member:
+                place = zipfile.Path(self.path, self.member)
+            with place.open("rb") if "b" in mode else place.open(encoding="utf-8-sig") as file:
+                yield file
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The lines that are not blank, with their numbers."""
+        with self.open() as file:
+            bounded = iter(lambda: file.readline(MAX_RECORD_CHARACTERS), "")
+            for number, line in enumerate(bounded, 1):
+                if len(line) == MAX_RECORD_CHARACTERS or "\0" in line:
+                    raise self.error(f"line {number} is not text. Save the file as UTF-8.")
+                if line := line.strip():
+                    yield number, line
+
+    @cached_property
+    def document(self) -> Any:
+        """The whole JSON value."""
+        with self.open() as file:
+            return json.load(file)
+
+    def records(self) -> Iterator[tuple[Any, Any]]:
+        """The (position, item) of a JSON list or (key, value) of an object, in constant memory."""
+        with self.open() as file:
+            reader = _JsonReader(file)
+            position = 0
+            try:
+                opening = reader.take(_OPENING, "[{")
+                closing = "]" if opening == "[" else "}"
+                mark = reader.take(_SEPARATOR, closing) if reader.at(closing) else ","
+                while mark == ",":
+                    position += 1
+                    key = position
+                    if opening == "{":
+                        key = reader.value()
+                        reader.take(_SEPARATOR, ":")
+                    yield key, reader.value()
+                    mark = reader.take(_SEPARATOR, "," + closing)
+                reader.finish()
+            except json.JSONDecodeError as error:
+                raise self._broken_json(f"record {position or 1:,}", error) from None
+
+    def convert(self, value: Any, shape: type[T], record: str | None = None) -> T:
+        """A JSON value as `shape`. Numbers in quotes count as numbers."""
+        try:
+            return msgspec.convert(value, shape, strict=False)
+        except msgspec.ValidationError as error:
+            where = f"{record}: " if record else ""
+            raise self.error(f"{where}{error}. Correct or remove that record.") from None
+
+    def _broken_json(self, where: str, error: json.JSONDecodeError) -> GraphcapError:
+        if not error.doc.strip():
+            return self.error("the file is empty. Download or write it again.")
+        return self.error(
+            f"the JSON is cut short or broken at {where} ({error.msg}). "
+            "Download or write the file again."
+        )
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except json.JSONDecodeError as error:
+            raise self._broken_json(f"line {error.lineno}, column {error.colno}", error) from None
+        except UnicodeDecodeError:
+            raise self.error("this is not UTF-8 text. Save it as UTF-8.") from None
+        except RecursionError:
+            raise self.error("the JSON is nested too deeply. Is it the right file?") from None
+        except (zipfile.BadZipFile, zlib.error, EOFError):
+            raise self.error("the zip is cut short or broken. Download it again.") from None
+        except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+            raise self.error(f"{error.strerror}. Check the path.") from None
+
+
+Input = str | Path | Source
+
+
+class _JsonReader:
+    """The standard decoder over a sliding window: faster than ijson, and it reads NaN."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self.file, self.text, self.position = file, "", 0
+        self.decode = json.JSONDecoder().raw_decode
+
+    def _extend(self) -> bool:
+        more = self.file.read(max(_CHUNK, len(self.text) - self.position))
+        if more:
+            self.text, self.position = self.text[self.position :] + more, 0
+        return bool(more)
+
+    def at(self, mark: str) -> bool:
+        return self.text.startswith(mark, self.position)
+
+    def take(self, pattern: re.Pattern[str], marks: str) -> str:
+        if len(self.text) - self.position < _CHUNK // 2:
+            self._extend()
+        match = pattern.match(self.text, self.position)
+        if not match or match[1] not in marks:
+            raise json.JSONDecodeError(f"Expecting one of {marks}", self.text, self.position)
+        self.position = match.end()
+        return match[1]
+
+    def value(self) -> Any:
+        while True:
+            try:
+                value, self.position = self.decode(self.text, self.position)
+                return value
+            except json.JSONDecodeError as error:
+                if len(self.text) - self.position > MAX_RECORD_CHARACTERS:
+                    error.msg += f", or it is over {MAX_RECORD_CHARACTERS >> 20} MB"
+                    raise
+                if not self._extend():
+                    raise
+
+    def finish(self) -> None:
+        if self.position < len(self.text):
+            raise json.JSONDecodeError("Extra data", self.text, self.position)

@@ -1,0 +1,142 @@
+"""Visual Genome 1.2 and 1.4: scene_graphs, objects, relationships, attributes and image_data."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from graphcap.formats.records import (
+    VISUAL_GENOME,
+    Context,
+    ImageRecord,
+    Object,
+    Relation,
+    base_name,
+)
+from graphcap.formats.source import Input, Source
+
+
+class ImageData(Struct, gc=False):
+    width: float
+    height: float
+    image_id: int | None = None
+    id: int | None = None
+    coco_id: int | None = None
+    url: str | None = None
+
+
+class _Object(Struct, gc=False):
+    x: float
+    y: float
+    w: float
+    h: float
+    object_id: int | None = None
+    id: int | None = None
+    name: str | None = None
+    names: tuple[str, ...] | str | None = None
+    attributes: tuple[str, ...] | None = None
+    merged_object_ids: tuple[int, ...] | None = None
+
+
+class _Relationship(Struct, gc=False):
+    predicate: str
+    subject_id: int | None = None
+    object_id: int | None = None
+    subject: _Object | None = None
+    object: _Object | None = None
+
+
+class _Image(Struct, gc=False):
+    image_id: int | None = None
+    id: int | None = None
+    objects: list[_Object] | None = None
+    attributes: list[_Object] | None = None
+    relationships: list[_Relationship] | None = None
+
+
+def read_image_data(path: Input) -> dict[int, ImageData]:
+    """Sizes and COCO ids by Visual Genome id, in the file's order."""
+    source = Source.of(path)
+    images = {}
+    for position, value in source.records():
+        image = source.convert(value, ImageData, f"record {position}")
+        images[_id_of(image, source, position)] = image
+    return images
+
+
+def image_data_for(source: Source, context: Context) -> dict[int, ImageData]:
+    found = context.image_data or source.companion("image_data*.json")
+    return read_image_data(found) if found else {}
+
+
+def genome_record(image_id: int, image_data: dict[int, ImageData]) -> ImageRecord:
+    data = image_data.get(image_id) or ImageData(0, 0)
+    name = base_name(data.url or f"{image_id}.jpg")
+    return ImageRecord(VISUAL_GENOME, image_id, data.coco_id, name, data.width, data.height)
+
+
+def read_visual_genome(path: Input, context: Context | None = None) -> Iterator[ImageRecord]:
+    """Streams any of the four graph files. Of several names, an object takes the first."""
+    source, context = Source.of(path), context or Context()
+    image_data = image_data_for(source, context)
+    for position, value in source.records():
+        image = source.convert(value, _Image, _describe(position, value))
+        record = genome_record(_id_of(image, source, position), image_data)
+        _fill(record, image, context.tally)
+        yield record.checked(source)
+
+
+def _describe(position: int, value: Any) -> str:
+    image_id = value.get("image_id", value.get("id")) if isinstance(value, dict) else None
+    return f"record {position} (image {image_id})"
+
+
+def _id_of(image: _Image | ImageData, source: Source, position: int) -> int:
+    image_id = image.id if image.image_id is None else image.image_id
+    if image_id is None:
+        raise source.error(f"record {position} has no image_id. Correct or remove that record.")
+    return image_id
+
+
+def _fill(record: ImageRecord, image: _Image, tally: Counter[str]) -> None:
+    objects: list[Object] = []
+    places: dict[int | None, int] = {}
+
+    def place_of(item: _Object, listed: bool = False) -> int:
+        object_id = item.id if item.object_id is None else item.object_id
+        if object_id in places:
+            if item.attributes:
+                objects[places[object_id]].attributes += item.attributes
+            if listed:
+                tally["objects merged: listed twice under one id"] += 1
+            return places[object_id]
+        names = item.names or item.name or ""
+        if not isinstance(names, str):
+            if len(names) > 1:
+                tally["names dropped: an object keeps its first"] += len(names) - 1
+            names = names[0]
+        ids: tuple[int, ...] = ()
+        if object_id is not None:
+            ids = (object_id, *item.merged_object_ids) if item.merged_object_ids else (object_id,)
+            places[object_id] = len(objects)
+        box = item.x, item.y, item.x + item.w, item.y + item.h
+        objects.append(Object(names, box, item.attributes or (), ids))
+        return len(objects) - 1
+
+    for item in (*(image.objects or ()), *(image.attributes or ())):
+        place_of(item, listed=True)
+    record.objects = objects
+    if image.relationships is None:
+        return
+    for place, known in enumerate(objects):
+        for merged_id in known.ids[1:]:
+            places.setdefault(merged_id, place)
+    record.relations = []
+    for link in image.relationships:
+        subject = place_of(link.subject) if link.subject else places.get(link.subject_id)
+        target = place_of(link.object) if link.object else places.get(link.object_id)
+        if subject is None or target is None:
+            tally["relations dropped: an end is missing from the objects"] += 1
+        else:
+            record.relations.append(Relation(subject, link.predicate, target))

@@ -1,0 +1,68 @@
+import logging
+
+import pytest
+from hypothesis import HealthCheck, settings
+from toy import TINY, Toy, write_detector
+
+import graphcap
+from graphcap_cli.app import main
+
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    return Toy(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def store(toy):
+    """Graphs and captions, without photos."""
+    graphcap.prepare(toy.folder / "store", toy.graphs, toy.captions)
+    return toy.folder / "store"
+
+
+@pytest.fixture(scope="session")
+def photo_store(toy):
+    """The same with region features and maps, from a small backbone with random weights."""
+    out = toy.folder / "photo-store"
+    settings = toy.features | {"features.union": True}
+    graphcap.prepare(out, toy.graphs, toy.captions, images=toy.photos, overrides=settings)
+    return out
+
+
+@pytest.fixture(scope="session")
+def run(toy, store):
+    """A small captioner that has learnt the toy task."""
+    settings = TINY | {"train.epochs": 30, "train.max_steps": 1000, "train.validate_every": 60}
+    graphcap.train(store, toy.folder / "run", overrides=settings)
+    return toy.folder / "run"
+
+
+@pytest.fixture(scope="session")
+def detector(toy):
+    """A Hugging Face DETR with random weights and the toy labels."""
+    return write_detector(toy.folder / "detr")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and gives (status, stdout, stderr)."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code or 0, *capsys.readouterr()
+
+    yield call
+    log = logging.getLogger("graphcap")
+    log.handlers, log.propagate = [], True
