@@ -1,0 +1,1 @@
+"""Caption metrics, relation recall and significance."""

@@ -1,0 +1,77 @@
+"""How well captions keep to their graphs: CHAIR (Rohrbach et al. 2018), recall and diversity."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from graphcap.formats.lists import read_aliases
+from graphcap.text.tokenizer import tokenize
+
+_IRREGULAR = {"people": "person", "men": "man", "women": "woman", "children": "child"}
+_IRREGULAR |= {"mice": "mouse", "geese": "goose", "knives": "knife", "calves": "calf"}
+# Before another object these describe it: a baby elephant, a passenger train, an orange cat.
+_MODIFIERS = {"baby", "adult", "mother", "passenger", "orange"}
+
+
+def _plurals(word: str) -> list[str]:
+    irregular = [plural for plural, singular in _IRREGULAR.items() if singular == word]
+    ending = "es" if word.endswith(("s", "x", "ch", "sh")) else "s"
+    return [word + ending, *irregular, *([word[:-1] + "ies"] if word.endswith("y") else [])]
+
+
+class ObjectFinder:
+    """Finds the objects of a label set in a caption, by name, plural or synonym."""
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        synonyms = read_aliases(Path(__file__).with_name("synonyms.txt"))
+        self.kind = {label: synonyms.get(label, label) for label in labels}
+        kinds = set(self.kind.values())
+        names = {name: kind for name, kind in synonyms.items() if kind in kinds}
+        names |= {kind: kind for kind in kinds} | self.kind
+        self.phrases = {
+            tuple(tokenize(name)): kind for name, kind in names.items() if tokenize(name)
+        }
+        for (*start, last), kind in list(self.phrases.items()):
+            for plural in _plurals(last):
+                self.phrases.setdefault((*start, plural), kind)
+        self.longest = max(map(len, self.phrases), default=0)
+
+    def mentions(self, words: Sequence[str]) -> list[str]:
+        """The kind of each object named, the longest phrase first: a hot dog is no dog."""
+        found, position = [], 0
+        while position < len(words):
+            length, kind = self._match(words, position)
+            if kind and not (words[position] in _MODIFIERS and self._match(words, position + 1)[1]):
+                found.append(kind)
+            position += length
+        return found
+
+    def _match(self, words: Sequence[str], position: int) -> tuple[int, str | None]:
+        for length in range(min(self.longest, len(words) - position), 0, -1):
+            if kind := self.phrases.get(tuple(words[position : position + length])):
+                return length, kind
+        return 1, None
+
+
+def grounding_scores(
+    captions: Sequence[str], objects: Sequence[Iterable[str]], labels: Iterable[str]
+) -> dict[str, float]:
+    """Percentages, given each image's object labels and all that the data set has.
+
+    `chair_i`: of the objects that captions name, those not in their graph. `chair_s`: captions
+    with such an object. `object_recall`: of the graphs' kinds of object, those that are named.
+    """
+    finder, named, invented, guilty, covered, present = ObjectFinder(labels), 0, 0, 0, 0, 0
+    for caption, own in zip(captions, objects, strict=True):
+        kinds, mentions = {finder.kind[label] for label in own}, finder.mentions(tokenize(caption))
+        wrong = sum(mention not in kinds for mention in mentions)
+        named, invented, guilty = named + len(mentions), invented + wrong, guilty + bool(wrong)
+        covered, present = covered + len(kinds.intersection(mentions)), present + len(kinds)
+    return {
+        "chair_i": 100 * invented / max(named, 1),
+        "chair_s": 100 * guilty / len(captions),
+        "object_recall": 100 * covered / max(present, 1),
+    }
+
+
+def distinct_share(captions: Sequence[str]) -> float:
+    return 100 * len(set(captions)) / len(captions)

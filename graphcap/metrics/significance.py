@@ -1,0 +1,67 @@
+"""Paired comparisons between systems."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+
+def paired_ratio_interval(
+    numerator: np.ndarray, denominator: np.ndarray, resamples: int = 2000
+) -> tuple[float, float]:
+    """The 95% bootstrap interval of the ratio between two means over the same images."""
+    generator, images = np.random.default_rng(0), len(numerator)
+    draws = (generator.integers(images, size=images) for _ in range(resamples))
+    ratios = [numerator[draw].sum() / max(denominator[draw].sum(), 1e-12) for draw in draws]
+    low, high = np.percentile(ratios, [2.5, 97.5])
+    return float(low), float(high)
+
+
+class Difference(NamedTuple):
+    """Between two systems' means, with its standard error and degrees of freedom."""
+
+    mean: float
+    error: float
+    freedom: float
+
+    @property
+    def p_value(self) -> float:
+        if self.error == 0:
+            return float(self.mean == 0)
+        return float(2 * stdtr(self.freedom, -abs(self.mean) / self.error))
+
+    def interval(self, level: float = 0.05) -> tuple[float, float]:
+        margin = float(stdtrit(self.freedom, 1 - level / 2)) * self.error
+        return self.mean - margin, self.mean + margin
+
+
+def difference(system: np.ndarray, baseline: np.ndarray) -> Difference:
+    """Compares [seeds, images] scores, each with two or more seeds, on the same images.
+
+    Seeds and images are crossed random effects. The variance of the difference is that of each
+    system's seed means, plus that of the paired image means less the noise that the seeds already
+    count. Satterthwaite's rule gives the degrees of freedom, few where the seeds dominate.
+    """
+    images = system.shape[1]
+    terms, noise = [], 0.0
+    for scores in (system, baseline):
+        seeds = len(scores)
+        residuals = scores - scores.mean(0) - scores.mean(1, keepdims=True) + scores.mean()
+        residual = (residuals**2).sum() / ((seeds - 1) * (images - 1))
+        # A few seeds can agree by luck, but never truly better than their noise allows.
+        spread = max(scores.mean(1).var(ddof=1), residual / images)
+        terms.append((spread / seeds, seeds - 1))
+        noise += residual / seeds
+    paired = (system.mean(0) - baseline.mean(0)).var(ddof=1)
+    terms.append((max(paired - noise, 0) / images, images - 1))
+    variance = sum(term for term, _ in terms)
+    freedom = variance**2 / sum(term**2 / count for term, count in terms) if variance else 1.0
+    return Difference(float(system.mean() - baseline.mean()), float(variance**0.5), float(freedom))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's correction for multiple comparisons."""
+    order = np.argsort(p_values)
+    scaled = np.asarray(p_values)[order] * np.arange(len(order), 0, -1)
+    return np.maximum.accumulate(scaled).clip(max=1)[order.argsort()].tolist()

@@ -1,0 +1,25 @@
+import pytest
+
+from graphcap.metrics.grounding import ObjectFinder, distinct_share, grounding_scores
+
+LABELS = ["person", "dog", "hot dog", "bus", "elephant", "orange", "cat", "dining table"]
+
+
+@pytest.mark.parametrize(
+    ("caption", "kinds"),
+    [
+        ("two women eat hot dogs at a table", ["person", "hot dog", "dining table"]),
+        ("a baby elephant near buses and people", ["elephant", "bus", "person"]),
+        ("an orange cat with an orange", ["cat", "orange"]),
+        ("a sofa in a room", []),
+    ],
+)
+def test_mentions(caption, kinds):
+    assert ObjectFinder(LABELS).mentions(caption.split()) == kinds
+
+
+def test_scores():
+    captions = ["A man with a dog and a cat.", "A bus.", ""]
+    scores = grounding_scores(captions, [["person", "dog"], ["bus", "person"], ["cat"]], LABELS)
+    assert scores == pytest.approx({"chair_i": 25, "chair_s": 100 / 3, "object_recall": 60})
+    assert distinct_share(["a", "a", "b", "c"]) == 75
