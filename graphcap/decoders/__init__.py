@@ -1,0 +1,1 @@
+"""One file per decoder, and the search that all share."""

@@ -1,0 +1,66 @@
+"""The output layer and the cross-entropy in one pass."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from graphcap.devices import product_dtype
+
+_LOGITS_PER_CHUNK = 1 << 22
+
+
+def weighted_cross_entropy(
+    hidden: Tensor, output: nn.Linear, targets: Tensor, weights: Tensor, smoothing: float = 0.0
+) -> Tensor:
+    """Σ weights × cross_entropy(output(hidden), targets), for [tokens, width] `hidden`.
+
+    The [tokens, vocabulary] logits are the largest tensor of a training step. On a CPU they exist
+    a chunk at a time, and each chunk's gradients are taken while it is still in the cache.
+    """
+    low = hidden.to(product_dtype(hidden))
+    return _CrossEntropy.apply(low, output.weight, output.bias, targets, weights, smoothing)
+
+
+class _CrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        hidden: Tensor,
+        matrix: Tensor,
+        bias: Tensor,
+        targets: Tensor,
+        weights: Tensor,
+        smoothing: float,
+    ) -> Tensor:
+        low, exact, (words, width) = hidden.dtype, matrix.dtype, matrix.shape
+        gradients = torch.empty_like(hidden), torch.zeros_like(matrix), torch.zeros_like(bias)
+        matrix, bias, total = matrix.to(low), bias.to(low), weights.new_zeros(())
+        rows = max(_LOGITS_PER_CHUNK // words, 2 * width) if hidden.is_cpu else len(hidden)
+        per_token = hidden, targets[:, None], weights[:, None], gradients[0]
+        for x, target, weight, x_gradient in zip(*(t.split(rows) for t in per_token), strict=True):
+            logits = (x @ matrix.T).add_(bias)
+            slope = torch.softmax(logits, 1, dtype=low)
+            # Not gather and scatter, which copy a whole bf16 tensor to float32 and back.
+            cell = torch.arange(len(x), device=x.device)[:, None], target
+            chosen = slope[cell].to(exact)
+            loss = -chosen.clamp(min=torch.finfo(low).tiny).log()
+            if smoothing:
+                loss += smoothing * (logits[cell] - logits.mean(1, keepdim=True))
+            total += (loss * weight).sum()
+
+            slope[cell] = (chosen - 1 + smoothing).to(low)
+            if smoothing:
+                slope -= smoothing / words
+            weight = weight.to(low)
+            torch.mul(slope @ matrix, weight, out=x_gradient)
+            # The bias is one more column of the matrix, whose input is always 1.
+            both = slope.T @ torch.cat([x * weight, weight], dim=1)
+            gradients[1].add_(both[:, :-1])
+            gradients[2].add_(both[:, -1])
+        ctx.save_for_backward(*gradients)
+        return total
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
+        return *(gradient * scale for gradient in ctx.saved_tensors), None, None, None

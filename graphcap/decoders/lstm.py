@@ -1,0 +1,81 @@
+"""Mozes et al.'s decoder (section 3.2), https://arxiv.org/abs/2109.11398."""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from graphcap.decoders.attention import Attention, Reader
+from graphcap.decoders.config import DecoderConfig
+from graphcap.decoders.interface import Memory
+from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State, lstm_update
+from graphcap.decoders.step_product import StepProduct
+
+
+class LSTMDecoder(RecurrentDecoder):
+    """One LSTM layer that starts from the mean node, with or without Xu et al.'s soft attention.
+
+        h_0 = ψ_h(mean v),  c_0 = ψ_c(mean v)
+        z_t = σ(f_β(h_{t-1})) · attend(v, h_{t-1})
+        h_t, c_t = LSTM([E y_{t-1}, z_t], h_{t-1}, c_{t-1})
+        p(y_t) ∝ exp(P_o tanh(E y_{t-1} + P_h h_t + P_z z_t))
+
+    Without attention there is no z.
+    """
+
+    def __init__(self, config: DecoderConfig, channels: Sequence[int], words: int) -> None:
+        super().__init__()
+        hidden, width = config.hidden, sum(channels)
+        attended = channels if config.name == "lstm-attention" else []
+        self.embedding = nn.Embedding(words, config.embedding)
+        nn.init.normal_(self.embedding.weight, std=0.3)  # It feeds a tanh directly.
+        self.norm = nn.BatchNorm1d(width) if config.batch_norm else None
+        self.initial = nn.ModuleList(
+            nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.Tanh())
+            for _ in ("hidden", "cell")
+        )
+        self.attentions = nn.ModuleList(Attention(c, hidden, config.attention) for c in attended)
+        self.context_gate = nn.Linear(hidden, 1) if attended else None
+        self.word_gates = nn.Linear(config.embedding, 4 * hidden)
+        self.state_gates = nn.Linear(hidden + sum(attended), 4 * hidden, bias=False)
+        self.deep_output = nn.Linear(hidden + sum(attended), config.embedding)
+        self.dropout = nn.Dropout(config.dropout)
+        self.output = nn.Linear(config.embedding, words)
+
+    def bind(self, memories: Sequence[Memory]) -> Recurrence:
+        mean = self._normalise(torch.cat([memory.mean() for memory in memories], dim=1))
+        readers = list(map(Reader, self.attentions, memories))  # type: ignore[arg-type]
+        state_gates = StepProduct(self.state_gates.weight.T)
+
+        def advance(term: Tensor, state: State) -> tuple[Tensor, State]:
+            hidden, cell = state
+            contexts = []
+            if self.context_gate is not None:
+                beta = self.context_gate(hidden).sigmoid()
+                contexts = [beta * read(hidden) for read in readers]
+            low = state_gates.dtype
+            gates = term + state_gates(torch.cat([hidden.to(low), *contexts], dim=1))
+            hidden, cell = lstm_update(gates, cell)
+            return torch.cat([hidden.to(low), *contexts], dim=1), (hidden, cell)
+
+        def readout(outputs: Tensor, words: Tensor) -> Tensor:
+            return self.dropout((self.embedding(words) + self.deep_output(outputs)).tanh())
+
+        return Recurrence(
+            initial=tuple(network(mean).to(mean.dtype) for network in self.initial),
+            readers=readers,
+            word_term=lambda words: self.word_gates(self.embedding(words)),
+            graph_term=None,
+            advance=advance,
+            readout=readout,
+        )
+
+    def _normalise(self, mean: Tensor) -> Tensor:
+        norm = self.norm
+        if norm is None:
+            return mean
+        if len(mean) > 1:
+            return norm(mean)
+        # A batch of one has no variance, so it takes the running statistics in training too.
+        return F.batch_norm(mean, norm.running_mean, norm.running_var, norm.weight, norm.bias)

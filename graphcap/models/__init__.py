@@ -1,0 +1,1 @@
+"""A captioner: branches that feed a decoder."""

@@ -1,0 +1,146 @@
+"""The packed decoders against the papers' equations, one caption and one step at a time."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+from graphcap.decoders.config import DecoderConfig
+from graphcap.decoders.interface import Memory
+from graphcap.decoders.loss import weighted_cross_entropy
+from graphcap.decoders.packing import pack
+from graphcap.models.captioner import DECODERS
+from graphcap.text.vocabulary import START
+
+WORDS = 11
+NAMES = ["lstm", "lstm-attention", "top-down", "transformer"]
+
+
+def make(name, branches=1, sizes=(3, 1, 5, 0)):
+    torch.manual_seed(0)
+    config = DecoderConfig(name=name, embedding=5, hidden=6, attention=4, dropout=0, heads=3)
+    decoder = DECODERS[name](config, [7] * branches, WORDS).double().eval()
+    counts = torch.tensor(sizes)
+    batch, ptr = torch.repeat_interleave(counts), F.pad(counts.cumsum(0), (1, 0))
+    nodes = [torch.randn(len(batch), 7).double().requires_grad_() for _ in range(branches)]
+    return decoder, [Memory(x, batch, ptr) for x in nodes]
+
+
+def attend(attention, v, h):
+    scores = attention.score(torch.tanh(attention.key(v) + attention.query(h)))
+    return (scores.softmax(0) * v).sum(0)
+
+
+def lstm(gates, cell):
+    i, f, g, o = gates.chunk(4)
+    cell = f.sigmoid() * cell + i.sigmoid() * g.tanh()
+    return o.sigmoid() * cell.tanh(), cell
+
+
+def plain_top_down(d, nodes, mean, inputs):
+    h1 = c1 = h2 = c2 = mean.new_zeros(6)
+    for word in inputs:
+        gates = d.first_gates(torch.cat([h2, h1])) + d.word_gates(d.embedding(word))
+        h1, c1 = lstm(gates + d.mean_gates(mean), c1)
+        attended = [attend(a, v, h1) for a, v in zip(d.attentions, nodes, strict=True)]
+        h2, c2 = lstm(d.second_gates(torch.cat([*attended, h1, h2])), c2)
+        yield d.output(h2)
+
+
+def plain_lstm(d, nodes, mean, inputs):
+    h, c = (network(d.norm(mean[None])[0]) for network in d.initial)
+    for word in inputs:
+        pairs = zip(d.attentions, nodes, strict=False)
+        z = [d.context_gate(h).sigmoid() * attend(a, v, h) for a, v in pairs]
+        h, c = lstm(d.word_gates(d.embedding(word)) + d.state_gates(torch.cat([h, *z])), c)
+        yield d.output(torch.tanh(d.embedding(word) + d.deep_output(torch.cat([h, *z]))))
+
+
+def plain_transformer(d, nodes, mean, inputs):
+    def attention(query, keys_values):
+        keys, values = keys_values.view(-1, 2, 3, 2).unbind(1)
+        weights = ((query.view(3, 2) * keys).sum(-1) / 2**0.5).softmax(0)
+        return (weights[..., None] * values).sum(0).flatten()
+
+    x = d.embed(inputs, torch.arange(len(inputs)))
+    for layer in d.layers:
+        own = layer.self_in(layer.norms[0](x))
+        x = x + layer.self_out(
+            torch.stack([attention(own[t, :6], own[: t + 1, 6:]) for t in range(len(x))])
+        )
+        memory = torch.cat([project(v) for project, v in zip(layer.node_keys, nodes, strict=True)])
+        x = x + layer.cross_out(
+            torch.stack([attention(q, memory) for q in layer.query(layer.norms[1](x))])
+        )
+        x = x + layer.feed_forward(layer.norms[2](x))
+    return d.output(d.norm(x))
+
+
+def plain_logits(name, decoder, memories, graph, words):
+    nodes = [memory.x[memory.batch == graph] for memory in memories]
+    mean = torch.cat([v.sum(0) / max(len(v), 1) for v in nodes])
+    inputs = torch.cat([torch.tensor([START]), words[:-1]])
+    plain = {"top-down": plain_top_down, "transformer": plain_transformer}.get(name, plain_lstm)
+    return torch.stack(list(plain(decoder, nodes, mean, inputs)))
+
+
+@pytest.mark.parametrize("branches", [1, 2])
+@pytest.mark.parametrize("name", NAMES)
+def test_loss_and_gradients_match_the_equations(name, branches):
+    decoder, memories = make(name, branches)
+    graph, lengths = torch.tensor([0, 0, 1, 2, 2, 2, 3]), torch.tensor([2, 6, 1, 4, 6, 3, 5])
+    words, weights = torch.randint(WORDS, (7, 6)), torch.randn(7).double()
+    leaves = [*decoder.parameters(), *(memory.x for memory in memories)]
+
+    packed = pack(words, lengths, graph)
+    per_token = weights[packed.order[packed.row]]
+    hidden = decoder(memories, packed)
+    fast = weighted_cross_entropy(hidden, decoder.output, packed.targets, per_token, 0.1)
+    plain = 0
+    for g, row, length, weight in zip(graph, words, lengths, weights, strict=True):
+        logits = plain_logits(name, decoder, memories, g, row[:length])
+        loss = F.cross_entropy(logits, row[:length], reduction="sum", label_smoothing=0.1)
+        plain = plain + weight * loss
+
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(
+        torch.autograd.grad(fast, leaves), torch.autograd.grad(plain, leaves)
+    )
+
+
+@pytest.mark.parametrize("name", NAMES)
+@torch.no_grad()
+def test_stepping_and_reordering_match_the_equations(name):
+    decoder, memories = make(name)
+    stepper = decoder.start(memories)
+    stepper.step(torch.full((4,), START))
+    stepper.reorder(torch.tensor([[0, 0], [2, 2], [3, 3]]))
+    stepper.step(torch.tensor([3, 4, 5, 6, 7, 8]))
+    stepper.reorder(torch.tensor([[3, 2], [4, 4]]))
+    log_probs = stepper.step(torch.tensor([9, 10, 3, 4]))
+
+    histories = [(2, [6, 9]), (2, [5, 10]), (3, [7, 3]), (3, [7, 4])]
+    for row, (graph, words) in zip(log_probs, histories, strict=True):
+        plain = plain_logits(name, decoder, memories, graph, torch.tensor([*words, 0]))
+        torch.testing.assert_close(row, plain[-1].log_softmax(0))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_bf16_gradients_point_the_same_way(name):
+    decoder, memories = make(name)
+    decoder.float()
+    memories = [memory._replace(x=memory.x.detach().float()) for memory in memories]
+    packed = pack(torch.randint(WORDS, (4, 6)), torch.tensor([6, 2, 4, 5]), torch.arange(4))
+
+    def gradient(low):
+        with torch.autocast("cpu", torch.bfloat16, enabled=low):
+            hidden = decoder(memories, packed)
+            loss = weighted_cross_entropy(hidden, decoder.output, packed.targets, torch.ones(17))
+        return torch.cat([g.flatten() for g in torch.autograd.grad(loss, [*decoder.parameters()])])
+
+    assert F.cosine_similarity(gradient(True), gradient(False), dim=0) > 0.995
+
+
+def test_a_batch_of_one_trains_under_batch_norm():
+    decoder, memories = make("lstm-attention", sizes=(2,))
+    packed = pack(torch.tensor([[3, 4, 0]]), torch.tensor([3]), torch.tensor([0]))
+    torch.testing.assert_close(decoder.train()(memories, packed), decoder.eval()(memories, packed))
