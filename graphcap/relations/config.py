@@ -1,0 +1,44 @@
+"""Settings of the relation models."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from graphcap.settings import Settings
+
+
+class RelationModelConfig(Settings):
+    """The defaults are MotifNet's published sizes."""
+
+    name: Literal["motifnet", "pair-classifier", "frequency"] = "motifnet"
+    pixels: bool = True
+    """False replaces region and union features by labels and box geometry."""
+    multi_label: bool = False
+    """A probability for each predicate, in place of one softmax over them and "no relation"."""
+    frequency_smoothing: float = Field(default=0.0, ge=0)
+    """Pseudo-counts for each pair of labels. Without them, on small data the table gives away each
+    training pair's own predicate, and the network learns little.
+    """
+    pair_width: int = Field(default=4096, ge=1)
+    label_embedding: int = Field(default=200, ge=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+
+    # MotifNet only.
+    hidden: int = Field(default=512, ge=1)
+    object_layers: int = Field(default=2, ge=1)
+    edge_layers: int = Field(default=4, ge=1)
+    recurrent_dropout: float = Field(default=0.1, ge=0, lt=1)
+    union_channels: int = Field(default=512, ge=2)
+    order: Literal["leftright", "confidence", "size"] = "leftright"
+    frequency_bias: bool = True
+    label_decoder: bool = True
+    label_noise: float = Field(default=0.2, ge=0, le=1)
+    """The share of input labels that training hides or swaps, so that the decoder cannot copy."""
+
+
+class EdgeRule(Settings):
+    """Which predictions become edges."""
+
+    threshold: float = Field(default=0.5, ge=0, le=1)
+    """On 1 - P(no relation), or with `multi_label` on the predicate's own probability."""
+    per_pair: int = Field(default=1, ge=1)

@@ -1,0 +1,1 @@
+"""Photo loading, detectors, and region and grid features."""

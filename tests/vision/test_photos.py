@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from PIL import ExifTags, Image
+
+from graphcap import GraphcapError
+from graphcap.vision import photos
+from graphcap.vision.photos import PhotoFinder, load_photo, photo_size, photos_in
+
+GREY = (np.arange(24, dtype=np.uint8) * 10).reshape(4, 6)
+UPRIGHT = Image.fromarray(GREY).convert("RGB")
+
+
+@pytest.mark.parametrize(
+    ("name", "image"),
+    [
+        ("grey.png", Image.fromarray(GREY)),
+        ("cmyk.tif", UPRIGHT.convert("CMYK")),
+        ("rgba.png", UPRIGHT.convert("RGBA")),
+        ("palette.png", UPRIGHT.quantize(24)),
+        ("deep.png", Image.fromarray(GREY.astype(np.uint16) * 257)),
+        ("deep.tif", Image.fromarray(GREY.astype(np.uint16) * 257)),
+        ("CAPITALS.PNG", UPRIGHT),
+        ("modern.webp", UPRIGHT),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_any_mode_loads_as_the_rgb_photo(name, image, tmp_path):
+    image.save(tmp_path / name, lossless=True)
+    (path,) = photos_in(tmp_path)
+    assert load_photo(path).tobytes() == UPRIGHT.tobytes()
+
+
+@pytest.mark.parametrize("name", ["turned.png", "turned.webp", "turned.tif", "turned.JPG"])
+def test_an_exif_rotation_is_undone(name, tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    UPRIGHT.rotate(90, expand=True).save(tmp_path / name, exif=exif, lossless=True, quality=100)
+    assert photo_size(tmp_path / name) == UPRIGHT.size
+    assert np.abs(np.asarray(load_photo(tmp_path / name), int) - np.asarray(UPRIGHT)).max() <= 2
+
+
+def test_what_is_transparent_is_white():
+    assert load_photo(Image.new("RGBA", (1, 1))).getpixel((0, 0)) == (255, 255, 255)
+
+
+def test_a_cut_or_oversized_photo_is_named(toy, tmp_path, monkeypatch):
+    (tmp_path / "cut.jpg").write_bytes(toy.photo().read_bytes()[:700])
+    with pytest.raises(GraphcapError, match=r"cut\.jpg cannot be read"):
+        load_photo(tmp_path / "cut.jpg")
+    monkeypatch.setattr(photos, "MAX_PHOTO_PIXELS", 100)
+    with pytest.raises(GraphcapError, match="over the limit"):
+        load_photo(toy.photo())
+
+
+def test_photos_match_by_name_stem_or_coco_id_and_never_by_guess(tmp_path):
+    for name, side in (("a/x.png", 1), ("b/x.png", 50), ("000000000042.jpg", 1), ("._y.png", 1)):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("RGB", (side, side)).save(tmp_path / name)
+    finder = PhotoFinder(tmp_path)
+    assert finder.find("COCO_val2014_000000000042.jpg").name == "000000000042.jpg"
+    assert finder.find("b/x.png") == tmp_path / "b" / "x.png"
+    assert finder.find("._y.png") is None
+    with pytest.raises(GraphcapError, match="could be"):
+        finder.find("x.jpg")
