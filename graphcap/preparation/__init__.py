@@ -1,0 +1,1 @@
+"""Files, photos and predicted relations into a store."""

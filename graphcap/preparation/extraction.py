@@ -1,0 +1,151 @@
+"""The slow half of `prepare`: models run over the images, and their results outlive a kill."""
+
+import json
+import logging
+import shutil
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from hashlib import blake2b
+from pathlib import Path
+
+from msgspec.structs import replace
+from PIL import Image
+
+from graphcap.builder import GraphBuilder
+from graphcap.data.graphs import graph_to_record, record_to_graph
+from graphcap.data.spool import Spool
+from graphcap.errors import GraphcapError
+from graphcap.formats.records import ImageRecord
+from graphcap.outputs import write_json
+from graphcap.progress import progress_bar
+from graphcap.vision.photos import load_photos
+
+log = logging.getLogger(__name__)
+
+_STATE_FILE = "state.json"
+_PHOTOS_PER_BATCH, _GRAPHS_PER_BATCH = 4, 128
+_BATCHES_PER_SAVE = 8
+
+
+class Extraction:
+    """Keeps its results in `folder`. The same `fingerprint` takes up where the last one stopped."""
+
+    def __init__(
+        self, folder: Path, fingerprint: str, builder: GraphBuilder, predicted_by: int
+    ) -> None:
+        self.folder, self.fingerprint, self.builder = folder, fingerprint, builder
+        self.predicted_by = (predicted_by,)
+        self.detects = builder.recipe.detected or builder.recipe.features.kind == "grid"
+        self.reads_photos = self.detects or builder.needs_photos
+        state = folder / _STATE_FILE
+        saved = json.loads(state.read_bytes()) if state.exists() else {}
+        if saved.get("fingerprint") != fingerprint:
+            shutil.rmtree(folder, ignore_errors=True)
+            saved = {}
+        folder.mkdir(exist_ok=True)
+        self.spool = Spool(folder)
+        self.positions = self.spool.rewind(saved.get("bytes", 0))
+        for name, rows in (("features", self.spool.features), ("maps", self.spool.maps)):
+            shape, count = saved.get(name, (None, 0))
+            rows.shape = shape and tuple(shape)
+            rows.truncate(count)
+        self.broken: list[str] = saved.get("broken", [])
+        self.tally = Counter[str](saved.get("tally", {}))
+        if self.positions:
+            log.info(f"Resuming after {len(self.positions):,} images.")
+
+    def run(self, records: Iterator[ImageRecord], total: int) -> Iterator[ImageRecord]:
+        """All records with their predictions. The slow work is done before the first is yielded."""
+        for _ in self.positions:
+            next(records)
+        size = _PHOTOS_PER_BATCH if self.reads_photos else _GRAPHS_PER_BATCH
+        with progress_bar("Building graphs", total, len(self.positions)) as advance:
+            for number, batch in enumerate(_batches(records, size, self._is_work), 1):
+                self.positions += [self.spool.add(record) for record in self._process(batch)]
+                advance(len(batch))
+                if number % _BATCHES_PER_SAVE == 0:
+                    self._save()
+        self._save()
+        return map(self.spool.get, self.positions)
+
+    def _is_work(self, record: ImageRecord) -> bool:
+        has_input = self.detects or record.objects is not None
+        return has_input and (record.photo is not None or not self.reads_photos)
+
+    def _process(self, records: list[ImageRecord]) -> list[ImageRecord]:
+        places = [place for place, record in enumerate(records) if self._is_work(record)]
+        photos: list[Image.Image] = []
+        if self.reads_photos:
+            loaded = load_photos([str(records[place].photo) for place in places])
+            for place, photo in zip(list(places), loaded, strict=True):
+                if isinstance(photo, GraphcapError):
+                    log.error(str(photo))
+                    self.broken.append(str(records[place].photo))
+                    records[place].photo = None
+                    places.remove(place)
+                else:
+                    photos.append(photo)
+                    if self.detects or not records[place].width:
+                        records[place].width, records[place].height = photo.size
+        results = [self._without_predictions(record) for record in records]
+        if places:
+            given = None if self.detects else [record_to_graph(records[place]) for place in places]
+            for place, built in zip(places, self.builder.build(photos, given), strict=True):
+                bare = results[place]
+                results[place] = record = graph_to_record(built.graph, bare)
+                if built.feature_map is not None:
+                    record.feature_map = built.feature_map.cpu().numpy()
+                if self.builder.relations:
+                    record.annotated_by = self.predicted_by
+                elif bare.relations is None:
+                    record.relations = None
+        return results
+
+    def _without_predictions(self, record: ImageRecord) -> ImageRecord:
+        """The record less what the models replace: a store never mixes gold and predicted."""
+        record = replace(record, map_row=-1)
+        if self.builder.recipe.features.kind != "none" or self.detects:
+            record.features = record.feature_map = None
+            record.objects = record.objects and [replace(o, feature_row=-1) for o in record.objects]
+        if self.detects or self.builder.relations:
+            self.tally["relations replaced: by predictions"] += len(record.relations or ())
+            record.relations, record.annotated_by = None, ()
+        if self.detects:
+            self.tally["objects replaced: by detections or grid cells"] += len(record.objects or ())
+            record.objects = None
+        return record
+
+    def _save(self) -> None:
+        spool = self.spool
+        state = {"fingerprint": self.fingerprint, "bytes": spool.flush()}
+        rows = {"features": spool.features, "maps": spool.maps}
+        sizes = {name: (file.shape, len(file)) for name, file in rows.items()}
+        write_json(
+            self.folder / _STATE_FILE, state | sizes | {"broken": self.broken, "tally": self.tally}
+        )
+
+
+def _batches(
+    records: Iterator[ImageRecord], size: int, is_work: Callable[[ImageRecord], bool]
+) -> Iterator[list[ImageRecord]]:
+    """Runs of records with `size` that need work, so that sparse photos still fill a batch."""
+    batch, work = [], 0
+    for record in records:
+        batch.append(record)
+        work += is_work(record)
+        if work == size or len(batch) == 1024:
+            yield batch
+            batch, work = [], 0
+    if batch:
+        yield batch
+
+
+def fingerprint_of(settings: str, paths: Sequence[Path]) -> str:
+    """Changes when the settings do, or any of the files."""
+    digest = blake2b(settings.encode())
+    for path in paths:
+        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
+            if file.is_file():
+                status = file.stat()
+                digest.update(repr((file.resolve(), status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()

@@ -1,0 +1,164 @@
+"""What every kind of run has: a config, label names and a model, saved in a folder."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import tomli_w
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+
+from graphcap.data.store import Store
+from graphcap.devices import pick_device
+from graphcap.errors import GraphcapError
+from graphcap.formats.source import Source
+from graphcap.graph.labels import Labels
+from graphcap.outputs import whole_file, write_json
+from graphcap.presets import read_toml
+from graphcap.runs import folder as files
+from graphcap.runs.folder import RunManifest
+from graphcap.runs.recipe import Recipe
+from graphcap.settings import Overrides, Settings
+
+C = TypeVar("C", bound=Settings)
+M = TypeVar("M", bound=nn.Module)
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], note: str | None = None) -> None:
+    plain = {key: value.detach().cpu().contiguous() for key, value in tensors.items()}
+    with whole_file(path) as draft:
+        draft.touch()
+        mode = draft.stat().st_mode
+        try:
+            save_file(plain, draft, None if note is None else {"graphcap": note})
+        except SafetensorError as error:
+            raise OSError(f"Cannot write {path}: {error}") from None
+        draft.chmod(mode)  # safetensors leaves its files readable by their owner alone.
+
+
+def load_tensors(path: Path) -> dict[str, Tensor]:
+    if not path.exists():
+        raise GraphcapError(
+            f"{path.parent} has no {path.name}. If its training was stopped early, "
+            "continue it with --resume."
+        )
+    try:
+        return load_file(path)
+    except SafetensorError as error:
+        raise GraphcapError(f"{path} is broken ({error}). Copy the run again.") from None
+
+
+def write_config(folder: Path, config: Settings) -> None:
+    with whole_file(folder / files.CONFIG_FILE) as draft:
+        draft.write_text(tomli_w.dumps(config.model_dump(exclude_none=True)), encoding="utf-8")
+
+
+class Run(ABC, Generic[C, M]):
+    task: ClassVar[str]
+    config_type: ClassVar[type[Settings]]
+
+    def __init__(
+        self,
+        config: C,
+        manifest: RunManifest,
+        names: Labels,
+        words: Sequence[str] = (),
+        folder: Path | None = None,
+    ) -> None:
+        """A run with new weights. `folder` is where its recipe's runs are carried."""
+        self.config, self.manifest, self.names = config, manifest, names
+        self.words, self.folder = tuple(words), folder
+        self.device = torch.device("cpu")
+        self.model = self.build_model()
+
+    @abstractmethod
+    def build_model(self) -> M: ...
+
+    @classmethod
+    def load(
+        cls,
+        folder: str | Path,
+        device: str | torch.device | None = None,
+        encoder: str | None = None,
+        overrides: Overrides = (),
+        weights: bool = True,
+    ) -> Self:
+        """The run with its best weights, ready for inference."""
+        folder = Path(folder)
+        manifest = files.read_manifest(folder)
+        if manifest.task != cls.task:
+            raise GraphcapError(f"{folder} is a {manifest.task} run. Give a {cls.task} run here.")
+        saved = read_toml(folder / files.CONFIG_FILE)
+        config: Any = cls.config_type.resolve(saved, overrides)
+        cls.check_encoder(config, encoder, folder)
+        source = Source(folder / files.VOCABULARY_FILE)
+        lists = source.convert(source.document, dict[str, tuple[str, ...]])
+        words = lists.pop("words", ())
+        with torch.random.fork_rng(devices=[]):
+            run = cls(config, manifest, Labels(**lists), words, folder)  # type: ignore[arg-type]
+        if weights:
+            run.load_weights(folder)
+        run.model.eval()
+        return run.to(pick_device(device))
+
+    @classmethod
+    def check_encoder(cls, config: C, encoder: str | None, folder: Path) -> None:
+        pass
+
+    def load_weights(self, folder: Path) -> None:
+        try:
+            self.model.load_state_dict(load_tensors(folder / files.WEIGHTS_FILE))
+        except RuntimeError as error:
+            detail = str(error).partition("\n")[2].strip().partition("\n")[0][:200]
+            raise GraphcapError(
+                f"The weights in {folder} do not fit this model ({detail}). "
+                "Keep the sizes and the encoder that they were trained with."
+            ) from None
+
+    def to(self, device: torch.device) -> Self:
+        self.device = device
+        self.model.to(device)
+        return self
+
+    @property
+    def recipe(self) -> Recipe:
+        recipe = Recipe.resolve(self.manifest.recipe or {})
+        return recipe.within(self.folder) if self.folder else recipe
+
+    def describe_in(self, folder: Path) -> None:
+        """Writes all but the weights."""
+        if self.manifest.recipe is not None:
+            self.manifest.recipe = files.carry(self.recipe, folder)
+        files.write_manifest(folder, self.manifest)
+        write_config(folder, self.config)
+        lists = {
+            kind: getattr(self.names, kind) for kind in ("objects", "predicates", "attributes")
+        }
+        write_json(folder / files.VOCABULARY_FILE, lists | {"words": self.words})
+
+    def check_features(self, store: Store, indices: Any) -> None:
+        """Refuses a store that lacks this run's region features for some of these images."""
+        wanted, held = self.manifest.extractor, store.manifest.extractor
+        if wanted is None:
+            return
+        if held is not None and (held, store.features.shape) != (
+            wanted,
+            (self.manifest.feature_width,),
+        ):
+            raise GraphcapError(
+                f"This run reads features of the kind '{wanted}', and {store.root} holds '{held}'. "
+                "Prepare the data with the same `features.*` settings as the run's training data."
+            )
+        require_features(store, indices)
+
+
+def require_features(store: Store, indices: Any) -> None:
+    if lacking := int((~store.has_features()[indices]).sum()):
+        raise GraphcapError(
+            f"This model reads region features, which {store.root} lacks for {lacking:,} of these "
+            f"{len(indices):,} images. Add them with `graphcap prepare --graphs {store.root} "
+            "--images PHOTOS --out NEW`, and `--set keep=photos` to leave out those without one."
+        )

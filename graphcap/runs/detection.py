@@ -1,0 +1,61 @@
+"""A detector that graphcap trained."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from graphcap.data.dataset import read_batch
+from graphcap.data.store import Store
+from graphcap.distributed import map_shared
+from graphcap.errors import GraphcapError
+from graphcap.metrics.precision import mean_average_precision
+from graphcap.progress import track
+from graphcap.runs.base import Run
+from graphcap.runs.config import DetectionConfig
+from graphcap.runs.folder import WEIGHTS_FILE, is_run
+from graphcap.vision.config import DetectorConfig
+from graphcap.vision.detection import Detector
+from graphcap.vision.faster_rcnn import FasterRCNN
+from graphcap.vision.hugging_face import HuggingFaceDetector
+from graphcap.vision.photos import load_photo
+
+
+def with_photos(store: Store, indices: np.ndarray) -> np.ndarray:
+    """Those of the images that have a photo. Refuses if none has."""
+    found = (
+        indices[[store.photos[index] is not None for index in indices]] if len(indices) else indices
+    )
+    if not len(found):
+        raise GraphcapError(
+            f"{store.root} has no photo for these images. Add them with `graphcap prepare --graphs "
+            f"{store.root} --images PHOTOS --set features.kind=none --out NEW`."
+        )
+    return found
+
+
+class DetectionRun(Run[DetectionConfig, FasterRCNN]):
+    task = "detection"
+    config_type = DetectionConfig
+
+    def build_model(self) -> FasterRCNN:
+        trained = self.folder is not None and (self.folder / WEIGHTS_FILE).exists()
+        return FasterRCNN(self.config.model, self.names, load_weights=not trained)
+
+    def average_precision(self, store: Store, indices: np.ndarray) -> dict[str, float]:
+        def work(share: np.ndarray) -> list[tuple]:
+            images = []
+            for index in track(share, "Detecting", len(share)):
+                (found,) = self.model.detect([load_photo(str(store.photos[index]))])
+                graph, gold = found.graph.cpu(), read_batch(store, [index], features=False)
+                predicted = graph.object_names(), graph.box.numpy(), graph.score.numpy()
+                images.append((gold.object_names(), gold.box.numpy(), *predicted))
+            return images
+
+        return {"map_50": mean_average_precision(map_shared(work, indices))}
+
+
+def load_detector(config: DetectorConfig, device: torch.device) -> Detector:
+    if is_run(Path(config.model)):
+        return DetectionRun.load(config.model, device).model
+    return HuggingFaceDetector(config, device)

@@ -1,0 +1,214 @@
+"""`train`: from a preset and a store to a run."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+
+from graphcap.data.store import Store
+from graphcap.devices import pick_device
+from graphcap.errors import GraphcapError, unknown_name
+from graphcap.outputs import check_free_folder, sole_writer, whole_folder
+from graphcap.presets import load_preset, overlay, read_toml
+from graphcap.runs import folder as files
+from graphcap.runs.base import Run, write_config
+from graphcap.runs.captioning import CaptioningRun
+from graphcap.runs.config import FusionConfig
+from graphcap.runs.detection import DetectionRun
+from graphcap.runs.ensemble import FUSION_TASK, encoder_for, member_folder, write_fusion
+from graphcap.runs.relations import RelationRun
+from graphcap.settings import Overrides, flatten, override, parse_overrides
+from graphcap.training.captions import CaptionObjective
+from graphcap.training.checkpoint import Progress, save_checkpoint
+from graphcap.training.detection import DetectionObjective
+from graphcap.training.loop import Trainer
+from graphcap.training.objective import Objective
+from graphcap.training.relations import RelationObjective
+
+TASKS: dict[str, tuple[type[Run], type[Objective]]] = {
+    CaptioningRun.task: (CaptioningRun, CaptionObjective),
+    RelationRun.task: (RelationRun, RelationObjective),
+    DetectionRun.task: (DetectionRun, DetectionObjective),
+}
+_FREE_ON_RESUME = {"train.max_steps", "train.checkpoint_every", "train.patience"}
+
+Preset = str | Path | dict[str, Any]
+"""A preset's name, a TOML file, or its contents."""
+
+
+def _preset_values(preset: Preset) -> dict[str, Any]:
+    return preset if isinstance(preset, dict) else load_preset(preset)
+
+
+def _saved_values(run: Path) -> dict[str, Any]:
+    files.read_manifest(run)
+    return read_toml(run / files.CONFIG_FILE)
+
+
+def starting_values(preset: Preset | None, init: Path | None) -> dict[str, Any]:
+    """A new run's config before overrides. With `init`, a preset is a new recipe for that model."""
+    if init is None:
+        return _preset_values(preset or "default")
+    values = _saved_values(init)
+    if preset is None:
+        return values
+    return overlay({key: values[key] for key in values.keys() - {"train"}}, _preset_values(preset))
+
+
+@dataclass
+class Request:
+    store: Store
+    out: Path
+    preset: Preset | None
+    encoder: str | None
+    changes: dict[str, Any]
+    resume: bool
+    init: Path | None
+    overwrite: bool
+    accelerator: Accelerator
+    device: torch.device
+
+    def values(self) -> dict[str, Any]:
+        """The config as asked for: the earlier run's, under the preset, under the overrides."""
+        if self.resume:
+            values = overlay(_saved_values(self.out), _preset_values(self.preset or {}))
+        else:
+            values = starting_values(self.preset, self.init)
+        named = {"encoder.name": self.encoder} if self.encoder else {}
+        return overlay(values, override({}, self.changes | named))
+
+
+def train(
+    data: str | Path,
+    out: str | Path,
+    preset: Preset | None = None,
+    encoder: str | None = None,
+    overrides: Overrides = (),
+    resume: bool = False,
+    init: str | Path | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Trains on a prepared store, and returns the run's steps, time and best validation scores.
+
+    `resume` continues `out` exactly, or raises. `init` starts from another run's best weights.
+    """
+    out, chosen = Path(out), pick_device(device)
+    if resume and overwrite:
+        raise GraphcapError("Give either --resume or --overwrite.")
+    accelerator = Accelerator(
+        cpu=chosen.type == "cpu",
+        mixed_precision="no",  # `train.precision` decides, run by run.
+        device_placement=False,
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
+    )
+    chosen = accelerator.device if accelerator.num_processes > 1 else chosen
+    changes, origin = parse_overrides(overrides), Path(init) if init else None
+    if origin and origin.resolve().is_relative_to(out.resolve()):
+        raise GraphcapError(f"--out would replace {init}, which --init reads. Choose another.")
+    request = Request(
+        Store(data), out, preset, encoder, changes, resume, origin, overwrite, accelerator, chosen
+    )
+    with sole_writer(out) if accelerator.is_main_process else nullcontext():
+        if not resume and accelerator.is_main_process:
+            check_free_folder(out, overwrite, files.MANIFEST_FILE)
+        values = request.values()
+        if values.get("task") == FUSION_TASK:
+            return _train_members(request, values)
+        return _train_one(request, values)
+
+
+def _train_one(request: Request, values: dict[str, Any]) -> dict[str, Any]:
+    task, store, out = values.get("task", CaptioningRun.task), request.store, request.out
+    if task not in TASKS:
+        raise unknown_name("task", task, [*TASKS, FUSION_TASK])
+    run_type, objective_type = TASKS[task]
+    config: Any = run_type.config_type.resolve(values)
+    objective_type.training_images(store)
+    torch.manual_seed(config.train.seed)
+    if request.resume:
+        run = run_type.load(out, "cpu", request.encoder, weights=False)
+        _check_unchanged(run, config, store, out)
+        run.config.train = config.train
+    elif request.init:
+        start = run_type.load(request.init, "cpu", request.encoder, weights=False)
+        run = run_type(config, start.manifest, start.names, start.words, request.init)
+        run.load_weights(request.init)
+    elif getattr(config, "loss", None) and config.loss.name == "self-critical":
+        raise GraphcapError("Self-critical training improves a trained captioner. Add --init RUN.")
+    else:
+        run = objective_type.new_run(config, store)
+    objective = objective_type(run.to(request.device), store)
+
+    request.accelerator.wait_for_everyone()
+    if request.accelerator.is_main_process and request.resume:
+        write_config(out, run.config)
+    elif request.accelerator.is_main_process:
+        _create_folder(request, run, objective)
+    request.accelerator.wait_for_everyone()
+    progress = Trainer(objective, out, request.accelerator).fit()
+    return {
+        "run": str(out),
+        "steps": progress.step,
+        "seconds": round(progress.seconds, 1),
+        "parameters": sum(parameter.numel() for parameter in run.model.parameters()),
+        "best_step": progress.best_step,
+        "val": progress.best,
+    }
+
+
+def _create_folder(request: Request, run: Run, objective: Objective) -> None:
+    run.manifest.data = request.store.manifest.digest
+    run.manifest.versions = files.RunManifest(task=run.task).versions
+    trained_on = {request.store.identities[index] for index in objective.examples}
+    if request.init:
+        trained_on |= files.read_trained_on(request.init)
+    with whole_folder(request.out) as draft:
+        run.describe_in(draft)
+        files.write_trained_on(draft, trained_on)
+        save_checkpoint(draft, run.model, None, Progress())
+
+
+def _check_unchanged(run: Run, config: Any, store: Store, out: Path) -> None:
+    cure = f"Continue it as it began, or start a new run from its weights with --init {out}."
+    if run.manifest.data != store.manifest.digest:
+        raise GraphcapError(f"{out} was trained on other data than {store.root}. {cure}")
+    saved, asked = dict(flatten(run.config.model_dump())), dict(flatten(config.model_dump()))
+    for key in sorted((saved.keys() | asked.keys()) - _FREE_ON_RESUME):
+        if saved.get(key) != asked.get(key):
+            raise GraphcapError(f"{out} has {key} = {saved.get(key)}, not {asked.get(key)}. {cure}")
+
+
+def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
+    """Late fusion trains its members one after another, each as a run inside this one."""
+    own = {key: values[key] for key in FusionConfig.model_fields if key in values}
+    config, out = FusionConfig.resolve(own), request.out
+    if len(config.members) < 2 or len(config.weights) != len(config.members):
+        raise GraphcapError("Late fusion needs two or more `members`, and as many `weights`.")
+    shared = dict(
+        flatten({key: values[key] for key in values.keys() - {"task", "members", "weights"}})
+    )
+
+    requests = []
+    for place, preset in enumerate(config.members):
+        folder = member_folder(out, place)
+        init = member_folder(request.init, place) if request.init else None
+        member = replace(request, out=folder, changes=shared, init=init, encoder=request.encoder)
+        member.resume = request.resume and files.is_run(folder)
+        if init or member.resume:
+            earlier = folder if member.resume or init is None else init
+            member.preset, member.encoder = None, encoder_for(earlier, request.encoder)
+        else:
+            member.preset = preset
+        requests.append((member, member.values()))
+        CaptioningRun.config_type.resolve(requests[-1][1])
+
+    if not request.resume and request.accelerator.is_main_process:
+        with whole_folder(out) as draft:
+            write_fusion(draft, config)
+    members = [_train_one(member, member_values) for member, member_values in requests]
+    totals = {key: sum(run[key] for run in members) for key in ("steps", "seconds", "parameters")}
+    return {"run": str(out), **totals, "members": members}

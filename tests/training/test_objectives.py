@@ -1,0 +1,91 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from toy import TINY, TINY_RELATIONS, write
+
+from graphcap import SceneGraph, evaluate, prepare, train
+from graphcap.data.store import Store
+from graphcap.runs.captioning import CaptioningRun
+from graphcap.runs.relations import RelationRun
+from graphcap.text.vocabulary import END
+from graphcap.training import captions
+from graphcap.training.captions import CaptionObjective
+from graphcap.training.relations import RelationObjective
+
+
+@pytest.mark.parametrize("baseline", ["greedy", "leave-one-out"])
+def test_self_critical_training_raises_the_reward(baseline, store, tmp_path):
+    train(store, tmp_path / "start", overrides=TINY | {"train.max_steps": 12})
+    settings = {"loss.baseline": baseline, "train.batch_size": 16, "train.epochs": 20}
+    settings |= {"train.learning_rate": 5e-3, "train.val_images": 0, "train.warmup_steps": 0}
+    train(store, tmp_path / "tuned", "self-critical", overrides=settings, init=tmp_path / "start")
+    before, after = (
+        evaluate(tmp_path / name, store, "train", "cider")["cider_d"] for name in ("start", "tuned")
+    )
+    assert after > before + 50
+
+
+def test_the_end_token_counts_in_reward_and_gradient(store, run, monkeypatch):
+    loaded = CaptioningRun.load(
+        run, "cpu", overrides={"loss.name": "self-critical", "loss.samples": 2}
+    )
+    objective = CaptionObjective(loaded, Store(store))
+    # Equal as far as n-grams of words go, but only the first stops where the reference does.
+    reference = ["a", "dog", "on", "a", "cup"]
+    words = [[*loaded.vocabulary.encode(part), END] for part in (reference[2:], reference[:3])]
+    monkeypatch.setattr(captions, "sample", lambda *arguments: torch.tensor([words]))
+    objective._reward_frequencies = captions.DocumentFrequencies.of([[["x"]], [["y"]]])
+    memories = loaded.model.encode(loaded.accept(loaded.read(objective.store, np.array([0]))))
+    packed, weights = objective._rewarded_samples(memories, [[reference]])
+    finished, cut_short = weights[packed.targets == END].tolist()
+    assert finished > 0 and cut_short == pytest.approx(-finished)
+
+
+def test_a_layout_model_learns_what_frequencies_cannot(store, tmp_path):
+    settings = TINY_RELATIONS | {"train.max_steps": 90, "train.epochs": 15, "train.warmup_steps": 0}
+    train(
+        store,
+        tmp_path / "motifnet",
+        "motifnet-layout",
+        overrides=settings | {"train.learning_rate": 0.01},
+    )
+    train(store, tmp_path / "frequency", "frequency")
+    assert evaluate(tmp_path / "motifnet", store)["recall_50"] == 100
+    assert evaluate(tmp_path / "frequency", store)["recall_50"] < 100
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_the_loss_is_masked_to_what_each_source_annotates(multi_label, toy, tmp_path):
+    verbs = json.loads(toy.graphs.read_text())
+    people = {item["id"] for item in verbs["annotations"] if item["category_id"] == 0}
+    verbs["rel_categories"] = [{"id": 0, "name": "hold"}, {"id": 1, "name": "hold"}]
+    verbs["rel_annotations"] = [r for r in verbs["rel_annotations"] if r["subject_id"] in people]
+    for image in verbs["images"]:
+        image["file_name"] = f"other-{image['id']}.jpg"
+    prepare(
+        tmp_path / "data",
+        [toy.graphs, write(tmp_path / "verbs.json", verbs)],
+        overrides=["splits.seeded=true"],
+    )
+    settings = TINY_RELATIONS | {
+        "model.multi_label": multi_label,
+        "edges.threshold": 0,
+        "edges.per_pair": 3,
+    }
+    train(tmp_path / "data", tmp_path / "run", "motifnet-layout", overrides=settings)
+
+    run, store = RelationRun.load(tmp_path / "run", "cpu"), Store(tmp_path / "data")
+    objective = RelationObjective(run, store).train()
+    loss, _ = objective(objective.examples[objective.examples < 64], 0.0)
+    loss.backward()
+    touched = dict(zip(run.names.predicates, run.model.classifier.bias.grad != 0, strict=True))
+    assert touched["on"] and not touched["hold"]
+    only_people = objective.examples[objective.examples >= 64]
+    assert objective(only_people, 0.0)[1] == len(only_people)  # One of each image's two pairs.
+
+    graph = SceneGraph.collate([SceneGraph.from_names(["person", "dog"], boxes=torch.rand(2, 4))])
+    run.model.eval()
+    found = {(subject, name) for subject, name, _ in run.relate(graph, None).relations()}
+    assert (0, "hold") in found and (1, "hold") not in found and (1, "on") in found

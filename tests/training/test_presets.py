@@ -1,0 +1,107 @@
+"""Every preset, shrunk, through train, reload and use on a new photo."""
+
+import shutil
+
+import pytest
+from toy import TINY, TINY_DETECTOR, TINY_RELATIONS
+
+from graphcap import Pipeline, evaluate, prepare, train
+from graphcap.preparation.config import PrepareConfig
+from graphcap.presets import load_preset, preset_files
+from graphcap.runs.config import CaptioningConfig
+
+TASKS = {name: load_preset(name).get("task", "captioning") for name in preset_files("train")}
+DETECTING = {"detector.size": 64, "detector.min_score": 0, "pruning.min_score": 0}
+
+
+def presets(*tasks):
+    return [name for name, task in TASKS.items() if task in tasks]
+
+
+@pytest.fixture(scope="module")
+def stores(toy, store, detector, tmp_path_factory):
+    """A grid store, and one of detected regions with predicted relations."""
+    folder = tmp_path_factory.mktemp("stores")
+    train(store, folder / "relations", "frequency", overrides={"edges.threshold": 0.0})
+    common = {"captions": toy.captions, "images": toy.photos}
+    prepare(folder / "grid", preset="grid", overrides=toy.features, **common)
+    prepare(
+        folder / "regions",
+        preset="yao",
+        overrides=toy.features | {"detector.size": 64},
+        detector=detector,
+        relations=folder / "relations",
+        **common,
+    )
+    shutil.rmtree(folder / "relations")
+    return folder
+
+
+@pytest.mark.parametrize("preset", presets("captioning", "late-fusion"))
+def test_captioning_preset(preset, toy, stores, run, detector, tmp_path):
+    data = shutil.copytree(stores / ("grid" if "pixel" in preset else "regions"), tmp_path / "data")
+    init, settings = (run, {"train.max_steps": 2}) if preset == "self-critical" else (None, TINY)
+    train(data, tmp_path / "run", preset, overrides=settings | {"pruning.min_score": 0}, init=init)
+    assert evaluate(tmp_path / "run", data, metrics="bleu")["images"] == 8
+
+    # On another machine there is only the run's folder.
+    shutil.rmtree(data)
+    moved = shutil.move(tmp_path / "run", tmp_path / "moved")
+    extra = {"detector": detector, "relations": stores / "regions" / "relations"} if init else {}
+    assert (moved / "model.safetensors").is_file()
+    assert Pipeline(moved, overrides=DETECTING, **extra)(toy.photo(60)).caption
+
+
+@pytest.mark.parametrize("pixels", [True, False])
+@pytest.mark.parametrize("preset", presets("relations"))
+def test_relation_preset(preset, pixels, toy, photo_store, run, detector, tmp_path):
+    settings = TINY_RELATIONS | {"model.pixels": pixels, "edges.threshold": 0.0}
+    train(photo_store, tmp_path / "run", preset, overrides=settings)
+    scores = evaluate(tmp_path / "run", photo_store, detector=str(detector))
+    assert scores["images"] == scores["sgcls"]["images"] == scores["sgdet"]["images"] == 8
+    assert scores["unconstrained_recall_100"] == 100
+    pipeline = Pipeline(run, detector, tmp_path / "run", overrides=DETECTING)
+    assert pipeline(toy.photo(60)).graph.num_edges
+
+
+@pytest.mark.parametrize("preset", presets("detection"))
+def test_detector_preset(preset, toy, photo_store, tmp_path):
+    train(photo_store, tmp_path / "run", preset, overrides=TINY_DETECTOR)
+    assert 0 <= evaluate(tmp_path / "run", photo_store)["map_50"] <= 100
+    reuse = {"features.backbone": "detector", "detector.max_objects": 3}
+    summary = prepare(
+        tmp_path / "data",
+        [],
+        toy.captions,
+        images=toy.photos,
+        detector=tmp_path / "run",
+        overrides=reuse,
+    )
+    assert summary["objects"] == 3 * 64
+    train(tmp_path / "data", tmp_path / "captioner", overrides=TINY)
+    for folder in ("run", "data"):
+        shutil.rmtree(tmp_path / folder)
+    assert Pipeline(tmp_path / "captioner")(toy.photo()).graph.features.shape == (3, 256)
+
+
+@pytest.mark.parametrize("preset", preset_files("prepare"))
+def test_prepare_preset_is_valid(preset):
+    assert PrepareConfig.resolve(load_preset(preset, "prepare")) != PrepareConfig()
+
+
+def test_the_papers_presets_have_the_papers_sizes():
+    mozes, yao = (
+        CaptioningConfig.resolve(load_preset(n)) for n in ("g-lstm-enc-att", "gcn-lstm-spa")
+    )
+    assert (mozes.nodes.channels, mozes.decoder.embedding, mozes.decoder.hidden) == (512, 512, 1024)
+    assert (mozes.train.learning_rate, mozes.text.min_count, mozes.encoder.residual) == (
+        1e-4,
+        1,
+        False,
+    )
+    assert (yao.nodes.channels, yao.decoder.hidden, yao.decoder.attention) == (2048, 1000, 512)
+    assert (yao.train.learning_rate, yao.train.max_steps, yao.encoder.residual) == (
+        5e-4,
+        30000,
+        False,
+    )
