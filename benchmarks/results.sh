@@ -1,0 +1,88 @@
+#!/usr/bin/env bash
+# Reruns the tables of docs/results.md: results.sh DATA WORK [TABLE...]
+#
+# DATA holds coco/, v-coco/, vrd/ and flickr8k/, laid out as docs/results.md says. Stores, runs and
+# one JSON file of scores per row go to WORK. What is already there is kept, so it can be restarted.
+set -euo pipefail
+data=$(realpath "$1")
+mkdir -p "$2" && cd "$2"
+shift 2
+
+settings() { printf -- '--set %s ' "$@"; }
+
+prepare() { [ -d "$1" ] || graphcap prepare --out "$@"; }
+
+train() { # RUN STORE ARGUMENTS...
+    local run=$1 resume=
+    shift
+    [ -d "$run" ] && resume=--resume
+    [ -f "$run.trained" ] && return
+    graphcap train "$@" --out "$run" $resume --json >"$run.training"
+    mv "$run.training" "$run.trained"
+}
+
+score() { # NAME RUN STORE ARGUMENTS...
+    local name=$1
+    shift
+    [ -s "$name.json" ] || graphcap evaluate "$@" --json >"$name.json"
+}
+
+row() { train "$@" && score "$1" "$1" "$2"; }
+
+# The papers' presets, narrowed and given a shorter recipe, the same for every row.
+narrow=$(settings nodes.channels=256 nodes.project_features=true nodes.dropout=0.1 \
+    decoder.embedding=256 decoder.hidden=256 decoder.attention=128 text.min_count=5 \
+    text.max_words=20 train.schedule=cosine train.warmup_steps=100 train.learning_rate=3e-3 \
+    train.weight_decay=0.1 train.batch_size=32 train.val_images=1000)
+resnet=$(settings features.backbone=timm/resnet50.a1_in1k features.stride=32)
+
+vrd() {
+    prepare vrd --graphs "$data/vrd/scene_graphs.json"
+    train vrd-frequency vrd --preset frequency
+    train vrd-pair-classifier vrd --preset pair-classifier --set model.pixels=false
+    train vrd-motifnet-layout vrd --preset motifnet-layout
+    for run in vrd-frequency vrd-pair-classifier vrd-motifnet-layout; do
+        score $run $run vrd --unique-triplets
+    done
+}
+
+relations() {
+    prepare vrd-vcoco --preset vrd-vcoco \
+        --graphs "$data/vrd/scene_graphs.json" --graphs "$data/v-coco/relations.json"
+    train relations vrd-vcoco --preset bundled-relations
+    [ -s relations.tuned ] || graphcap tune relations vrd-vcoco --json >relations.tuned
+    score relations relations vrd-vcoco --unique-triplets
+}
+
+flickr8k() {
+    local files="--captions $data/flickr8k/dataset_flickr8k.json --images $data/flickr8k/images"
+    local recipe="$narrow $(settings train.epochs=6 decoder.dropout=0.5)"
+    prepare flickr-grid $files --preset grid $resnet
+    prepare flickr-boxes $files --preset yao $resnet $(settings features.size=288 detector.size=384)
+    row flickr-pixel2caption-att flickr-grid --preset pixel2caption-att $recipe
+    row flickr-up-down flickr-boxes --preset up-down $recipe
+    prepare flickr --graphs flickr-boxes --relations relations
+    row flickr-g-lstm-att flickr --preset g-lstm-att $recipe
+    row flickr-gcn-lstm flickr --preset gcn-lstm $recipe
+    score flickr-gcn-lstm-sem flickr-gcn-lstm/members/0 flickr
+    score flickr-gcn-lstm-spa flickr-gcn-lstm/members/1 flickr
+}
+
+coco_store() {
+    prepare coco-boxes --graphs "$data/coco/instances.json" --captions "$data/coco/captions.json" \
+        --images "$data/coco/images" --set features.kind=none
+    prepare coco --graphs coco-boxes --relations relations
+}
+
+coco() {
+    coco_store
+    local recipe="$narrow $(settings train.epochs=2 decoder.dropout=0.3)"
+    for preset in g-lstm g-lstm-att g-lstm-enc g-lstm-enc-att; do
+        row coco-$preset coco --preset $preset $recipe
+    done
+    for preset in g-lstm-enc g-lstm-enc-att; do
+        row coco-$preset-residual coco --preset $preset $recipe --set encoder.residual=true
+    done
+}
+
+for table in ${@:-vrd relations flickr8k coco}; do "$table"; done

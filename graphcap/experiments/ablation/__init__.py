@@ -1,0 +1,1 @@
+"""Ablations: a grid of systems times seeds, and its statistics."""

@@ -1,0 +1,115 @@
+"""Plans an ablation, and runs what is left of it."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from graphcap.data.store import Store, read_versioned
+from graphcap.errors import GraphcapError, unknown_name
+from graphcap.experiments.ablation.cells import Cell
+from graphcap.experiments.ablation.comparison import compare
+from graphcap.experiments.ablation.grid import Variations, make_systems, split_list
+from graphcap.experiments.ablation.workers import complete_cells
+from graphcap.experiments.captions import CaptionTest
+from graphcap.metrics.captions import SCORE_KEYS, parse_metrics
+from graphcap.outputs import write_json
+from graphcap.runs.captioning import CaptioningRun
+from graphcap.runs.config import CaptioningConfig
+from graphcap.settings import Overrides, override, parse_overrides
+from graphcap.training.train import starting_values
+
+FORMAT_VERSION = 1
+MARKER_FILE, LOCK_FILE = "ablation.json", ".lock"
+
+
+def _listed(items: str | Iterable[str]) -> list[str]:
+    return split_list(items) if isinstance(items, str) else list(items)
+
+
+class Ablation:
+    """Systems times seeds. Every cell sees the same batches for its seed, and the same steps.
+
+    Args:
+        encoders: As `--encoder` takes them, each maybe with options: `gat[heads=4]`.
+        vary: Other config keys, with the values to try.
+        controls: Some of "no-edges", "rewired" and "shuffled-labels".
+        baseline: The name of the system to compare with. By default, the first.
+        metric: The metric to test: "cider", "bleu" or "rouge".
+        init: A run that every cell starts from, as for self-critical training.
+    """
+
+    def __init__(
+        self,
+        data: str | Path,
+        out: str | Path,
+        encoders: str | Sequence[str] = (),
+        seeds: int = 3,
+        vary: Variations = (),
+        controls: str | Sequence[str] = (),
+        preset: str | Path | None = None,
+        overrides: Overrides = (),
+        split: str = "val",
+        baseline: str | None = None,
+        metric: str = "cider",
+        metrics: str | Iterable[str] = "bleu,rouge,cider",
+        init: str | Path | None = None,
+    ) -> None:
+        if metric not in SCORE_KEYS:
+            raise unknown_name("metric to test", metric, SCORE_KEYS)
+        if seeds < 1:
+            raise GraphcapError("Give --seeds 1 or more. A test needs 2, and is weak under 3.")
+        self.out, self.metric, self.test = (
+            Path(out),
+            SCORE_KEYS[metric],
+            CaptionTest([Store(data)], split),
+        )
+        origin, changes = Path(init) if init else None, parse_overrides(overrides)
+        base = starting_values(preset, origin)
+        if base.get("task", "captioning") != "captioning":
+            raise GraphcapError(f"An ablation compares single captioners, and {preset} is not one.")
+        if origin and not encoders:  # Only the user may name code to import, never a run.
+            CaptioningRun.check_encoder(CaptioningConfig.resolve(base), None, origin)
+        base = override(base, {"train.patience": 0})  # Early stopping would make budgets unequal.
+        first_seed = changes.pop("train.seed", 0)
+        self.systems = make_systems(base, changes, _listed(encoders), vary, _listed(controls))
+        names = [system.name for system in self.systems]
+        self.baseline = baseline or names[0]
+        if self.baseline not in names:
+            raise unknown_name("baseline", self.baseline, names)
+        wanted = sorted({metric, *parse_metrics(metrics)})
+        # Seed by seed, so that a study that is cut short still covers every system.
+        self.cells = [
+            Cell(system, seed, Path(data), split, wanted, origin, self.out)
+            for seed in range(first_seed, first_seed + seeds)
+            for system in self.systems
+        ]
+
+    def run(self, devices: str | Sequence[str] = (), shard: str | None = None) -> dict[str, Any]:
+        """Completes the cells and compares. The `shard` "2/8" is every eighth from the third."""
+        cells = self.cells
+        if shard:
+            match = re.fullmatch(r"(\d+)/(\d+)", shard)
+            if not match or int(match[1]) >= int(match[2]):
+                raise GraphcapError(f"--shard {shard}: write I/N, with I from 0 to N - 1.")
+            cells = cells[int(match[1]) :: int(match[2])]
+        self.out.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.out / LOCK_FILE):  # The jobs of an array start together.
+            self._claim_folder()
+        complete_cells([cell for cell in cells if cell.result() is None], _listed(devices))
+        return self.result()
+
+    def result(self) -> dict[str, Any]:
+        where = {"split": self.test.split, "images": len(self.test.indices)}
+        return where | compare(self.systems, self.cells, self.baseline, self.metric)
+
+    def _claim_folder(self) -> None:
+        marker = self.out / MARKER_FILE
+        if marker.exists():
+            read_versioned(marker, FORMAT_VERSION)
+            return
+        if any(self.out.glob("[!.]*")):
+            raise GraphcapError(f"{self.out} holds other work than an ablation. Choose another.")
+        write_json(marker, {"format_version": FORMAT_VERSION})

@@ -1,0 +1,184 @@
+"""Scores a captioner on a split of a store."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphcap.data.store import Store
+from graphcap.distributed import batches, map_shared
+from graphcap.errors import GraphcapError
+from graphcap.graph.labels import UNLABELLED
+from graphcap.graph.scene_graph import SceneGraph
+from graphcap.metrics.captions import FEW_IMAGES, CaptionScores, Frequencies, score_captions
+from graphcap.metrics.grounding import distinct_share, grounding_scores
+from graphcap.metrics.significance import paired_ratio_interval
+from graphcap.outputs import write_json
+from graphcap.pipeline import Pipeline
+from graphcap.progress import track
+from graphcap.runs.captioning import CaptioningRun
+from graphcap.runs.detection import with_photos
+from graphcap.runs.ensemble import BATCH_SIZE, Ensemble
+from graphcap.vision.photos import load_photo
+
+_SURE = 0.5  # A detection under this confidence is no evidence that the object is there.
+
+
+@dataclass
+class CaptionTest:
+    """The captioned images of a split. The first store gives the references, and each member of a
+    fused model reads the first store that suits it.
+    """
+
+    stores: Sequence[Store]
+    split: str
+
+    def __post_init__(self) -> None:
+        self.store = self.stores[0]
+        self.all_indices = self.indices = self._captioned(self.split)
+        if not len(self.indices):
+            raise GraphcapError(
+                f"{self.store.root} has no captioned image in its {self.split} split. Choose "
+                "another --split, or prepare it with --captions."
+            )
+
+    def _captioned(self, split: str | None) -> np.ndarray:
+        indices = self.store.split(split)
+        return indices[self.store.lengths("captions")[indices] > 0]
+
+    @cached_property
+    def frequencies(self) -> Frequencies:
+        """Those of the whole split, however few of its images are scored."""
+        indices, origin = self.all_indices, f"the {self.split} split"
+        if len(indices) < FEW_IMAGES and len(training := self._captioned("train")) > len(indices):
+            indices, origin = training, "the training split"
+        return Frequencies.of(origin, self.store.captions(indices))
+
+    def inputs_of(self, run: CaptioningRun) -> tuple[Store, np.ndarray]:
+        refusals = []
+        for store in self.stores:
+            try:
+                indices = self._same_images(store)
+                run.check_store(store, indices)
+                return store, indices
+            except GraphcapError as refusal:
+                refusals.append(refusal)
+        raise refusals[0]
+
+    def _same_images(self, store: Store) -> np.ndarray:
+        if store is self.store:
+            return self.indices
+        places = {identity: place for place, identity in enumerate(store.identities)}
+        wanted = [self.store.identities[index] for index in self.indices]
+        if not all(identity in places for identity in wanted):
+            raise GraphcapError(f"{store.root} lacks some images of {self.store.root}.")
+        return np.array([places[identity] for identity in wanted])
+
+    def leave_out_small_graphs(self, model: Ensemble, min_objects: int) -> None:
+        """Mozes et al. leave out graphs that pruning leaves with under two objects."""
+        run = model.members[0]
+        store, indices = self.inputs_of(run)
+        graphs = (run.accept(run.read(store, part)) for part in batches(indices, BATCH_SIZE))
+        sizes = np.concatenate([graph.ptr.diff().cpu().numpy() for graph in graphs])
+        self.indices = self.indices[sizes >= min_objects]
+        if not len(self.indices):
+            raise GraphcapError(f"No graph has {min_objects} objects. Lower --min-objects.")
+
+    def caption(self, model: Ensemble) -> list[str]:
+        stores, indices = zip(*map(self.inputs_of, model.members), strict=True)
+        return model.caption_stored(stores, indices)
+
+    def keep_photos(self) -> None:
+        self.indices = with_photos(self.store, self.indices)
+
+    def photo_graphs(self, pipeline: Pipeline) -> list[list[SceneGraph]]:
+        """For each image, the graph that each member of the model builds from its photo."""
+
+        def work(share: np.ndarray) -> list[list[SceneGraph]]:
+            paths = track((str(self.store.photos[i]) for i in share), "Photos", len(share))
+            return [[g for (g,) in pipeline.photo_graphs([load_photo(path)])] for path in paths]
+
+        return map_shared(work, self.indices)
+
+    def score(self, captions: Sequence[str], metrics: str | Iterable[str]) -> CaptionScores:
+        return score_captions(
+            captions, self.store.captions(self.indices), metrics, self.frequencies
+        )
+
+    def grounding(self, captions: Sequence[str]) -> dict[str, float]:
+        """The share of distinct captions and, against the store's labels, CHAIR and recall."""
+        scores, names = {"distinct": distinct_share(captions)}, self.store.names.objects
+        if set(names) <= {UNLABELLED}:
+            return scores
+        lists = self.store.gather(["label", "score"], self.indices.tolist())
+        objects = [
+            {names[label] for label in labels[score >= _SURE]} - {UNLABELLED}
+            for labels, score in zip(lists["label"], lists["score"], strict=True)
+        ]
+        return grounding_scores(captions, objects, names) | scores
+
+
+def evaluate_captioner(
+    pipeline: Pipeline,
+    test: CaptionTest,
+    metrics: Sequence[str],
+    from_photos: bool,
+    min_objects: int,
+    output: Path | None,
+) -> dict[str, Any]:
+    model = pipeline.model
+    if min_objects:
+        test.leave_out_small_graphs(model, min_objects)
+    if from_photos:
+        test.keep_photos()
+    captions = (
+        model.caption_each(test.photo_graphs(pipeline)) if from_photos else test.caption(model)
+    )
+    notes = model.report_names(predicted=from_photos or _is_predicted(test.store))
+    scores = test.score(captions, metrics)
+    scores.scores |= test.grounding(captions)
+    scores.notes += notes
+    if empty := captions.count(""):
+        scores.notes.append(f"{empty:,} images have no objects, and score with an empty caption.")
+    if left_out := len(test.all_indices) - len(test.indices):
+        reason = "no photo" if from_photos else f"under {min_objects} objects"
+        scores.notes.append(f"{left_out:,} images with {reason} were left out.")
+    if output:
+        ids = (test.store.identities[index][1] for index in test.indices)
+        write_json(
+            output,
+            [{"image_id": i, "caption": c} for i, c in zip(ids, captions, strict=True)],
+            indent=1,
+        )
+    result = scores.as_dict() | {"left_out": left_out}
+    return result | (_beside_stored_graphs(model, test, scores) if from_photos else {})
+
+
+def _is_predicted(store: Store) -> bool:
+    return bool(store.manifest.recipe and store.manifest.recipe["detected"])
+
+
+def _beside_stored_graphs(
+    model: Ensemble, test: CaptionTest, ours: CaptionScores
+) -> dict[str, Any]:
+    """What the same images score from the store's own graphs, if the model can read those."""
+    try:
+        stored = test.score(test.caption(model), "cider")
+        model.report_names()
+    except GraphcapError as refusal:
+        ours.notes.append(f"No comparison with the stored graphs: {refusal}")
+        return {}
+    if "cider_d" not in ours.scores or not stored.scores.get("cider_d"):
+        return {}
+    low, high = paired_ratio_interval(ours.per_image["cider_d"], stored.per_image["cider_d"])
+    return {
+        "stored_graphs": {
+            "cider_d": stored.scores["cider_d"],
+            "share_from_photos": 100 * ours.scores["cider_d"] / stored.scores["cider_d"],
+            "share_low": 100 * low,
+            "share_high": 100 * high,
+        }
+    }

@@ -1,0 +1,80 @@
+"""Scores a relation model: PredCls, and where there are photos SGCls and SGDet."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphcap.builder import GraphBuilder
+from graphcap.data.dataset import read_batch
+from graphcap.data.store import Store
+from graphcap.errors import GraphcapError, unknown_name
+from graphcap.progress import track
+from graphcap.runs.recipe import RelationStep
+from graphcap.runs.relations import RecallMeter, RelationRun
+from graphcap.vision.photos import load_photo
+
+MODES = ("predcls", "sgcls", "sgdet")
+_MIN_SCORE, _MAX_BOXES = 0.01, 64  # MotifNet's.
+
+
+def related_images(store: Store, split: str) -> np.ndarray:
+    indices = store.split(split)
+    if not len(indices := indices[store.lengths("edge_type")[indices] > 0]):
+        raise GraphcapError(
+            f"{store.root} has no relations in its {split} split. Choose another --split or store."
+        )
+    return indices
+
+
+def evaluate_relations(
+    run: RelationRun,
+    store: Store,
+    split: str,
+    modes: Sequence[str] = MODES,
+    unique: bool = False,
+    detector: str | None = None,
+) -> dict[str, Any]:
+    """PredCls scores at the top level; SGCls and SGDet, over the images with photos, by name."""
+    for mode in set(modes) - set(MODES):
+        raise unknown_name("mode", mode, MODES)
+    indices = related_images(store, split)
+    result: dict[str, Any] = {"images": len(indices)}
+    notes = []
+    if "predcls" in modes:
+        run.check_store(store, indices)
+        result |= run.predcls(store, indices, unique).scores()
+        notes += run.audit.report()
+    pictured = [index for index in indices if store.photos[index]]
+    if from_photos := [mode for mode in MODES[1:] if mode in modes]:
+        if pictured:
+            result |= _from_photos(run, store, pictured, from_photos, unique, detector)
+            notes += run.audit.report(predicted=True)
+        else:
+            notes.append("SGCls and SGDet need photos, which `prepare --images` adds.")
+    return result | {"repeated_triplets": "once" if unique else "each", "notes": notes}
+
+
+def _from_photos(
+    run: RelationRun,
+    store: Store,
+    indices: list[int],
+    modes: list[str],
+    unique: bool,
+    detector: str | None,
+) -> dict[str, Any]:
+    recipe = run.recipe
+    recipe.detector.model, recipe.relations = detector or recipe.detector.model, RelationStep()
+    builder = GraphBuilder(recipe, run.device)
+    builder.relations = run
+    meters = {mode: RecallMeter(store, run, unique) for mode in modes}
+    for index in track(indices, "SGCls and SGDet", len(indices)):
+        photo = load_photo(str(store.photos[index]))
+        gold = read_batch(store, [index], features=False).to(run.device)
+        (found,) = builder.detector.detect([photo])
+        for mode, meter in meters.items():
+            given = mode == "sgcls"
+            objects = found.classify(gold.box) if given else found.best(_MIN_SCORE, _MAX_BOXES)
+            predicted = run.predict(*builder.relation_inputs([photo], [objects]), refine=True)
+            meter.add_batch(np.array([index]), gold, *predicted, overlapping_only=not given)
+    return {mode: meter.scores() | {"images": meter.images} for mode, meter in meters.items()}

@@ -1,0 +1,163 @@
+"""`show`: the boxes on the photo, beside the graph."""
+
+import textwrap
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import FancyArrowPatch, Rectangle
+
+from graphcap.data.graphs import read_graphs
+from graphcap.errors import GraphcapError
+from graphcap.formats.records import Context, as_id
+from graphcap.graph.geometry import area
+from graphcap.graph.scene_graph import SceneGraph
+from graphcap.outputs import whole_file
+from graphcap.pipeline import Pipeline
+from graphcap.vision.photos import Photo, PhotoFinder, is_photo, load_photo
+
+MAX_OBJECTS, MAX_LINKS = 20, 30
+_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # Labels are never formulas.
+
+
+def draw(
+    graph: SceneGraph, photo: Photo | None = None, caption: str = "", aspect: float = 4 / 3
+) -> Figure:
+    """Of a large graph it draws the best connected objects and surest relations, and says so."""
+    whole = graph.cpu()
+    degree = whole.edge_index.flatten().bincount(minlength=whole.num_nodes)
+    importance = whole.score * (1 + degree + area(whole.box))
+    graph = whole.subgraph(importance.argsort(descending=True)[:MAX_OBJECTS].sort().values)
+    graph = graph.edge_subgraph(graph.edge_score.argsort(descending=True, stable=True)[:MAX_LINKS])
+    colours = [colormaps["Dark2"](node % 8) for node in range(graph.num_nodes)]
+
+    figure = Figure(figsize=(12, 5), layout="constrained")
+    left, right = figure.subplots(1, 2)
+    _draw_boxes(left, graph, colours, photo, aspect)
+    _draw_graph(right, graph, colours)
+    figure.suptitle(textwrap.fill(caption, 100), fontsize=16, **_TEXT)
+    if (graph.num_nodes, graph.num_edges) != (whole.num_nodes, whole.num_edges):
+        shown = f"{graph.num_nodes} of {whole.num_nodes} objects"
+        right.set_title(f"{shown}, {graph.num_edges} of {whole.num_edges} relations", fontsize=9)
+    return figure
+
+
+def _tag(axes: Axes, place: Any, text: str, colour: Any, style: str, **options: Any) -> Any:
+    box = {"facecolor": colour, "edgecolor": "none", "boxstyle": style}
+    return axes.text(
+        *place, textwrap.shorten(text, 30), color="white", bbox=box, **options, **_TEXT
+    )
+
+
+def _draw_boxes(
+    axes: Axes, graph: SceneGraph, colours: list[Any], photo: Photo | None, aspect: float
+) -> None:
+    pixels: Any = np.full((1, 1, 3), 0.94)
+    if photo is not None:
+        pixels = load_photo(photo).copy()
+        pixels.thumbnail((1200, 1200))
+        aspect = pixels.width / pixels.height
+    axes.imshow(pixels, extent=(0, 1, 1, 0), aspect=1 / aspect)
+    for name, box, colour in zip(graph.numbered_names(), graph.box.tolist(), colours, strict=True):
+        x0, y0, x1, y1 = box
+        if x1 > x0:
+            axes.add_patch(
+                Rectangle((x0, y0), x1 - x0, y1 - y0, fill=False, color=colour, linewidth=2)
+            )
+            _tag(
+                axes, (x0 + 0.005, y0 + 0.007), name, colour, "square,pad=0.2", va="top", fontsize=9
+            )
+    axes.set_axis_off()
+
+
+def _layout(graph: SceneGraph) -> dict[int, np.ndarray]:
+    """Linked objects lie close, and those that nothing links a little further than any path."""
+    links = nx.empty_graph(graph.num_nodes)
+    links.add_edges_from(graph.edge_index.T.tolist())
+    paths = dict(nx.shortest_path_length(links))
+    apart = max((length for row in paths.values() for length in row.values()), default=0) / 2 + 1
+    distances = {i: {j: paths[i].get(j, apart) ** 0.6 for j in links} for i in links}
+    return nx.kamada_kawai_layout(links, distances) if len(links) > 1 else {0: np.zeros(2)}
+
+
+def _draw_graph(axes: Axes, graph: SceneGraph, colours: list[Any]) -> None:
+    places, size = _layout(graph), 12 if graph.num_nodes <= 8 else 9
+    tags = [
+        _tag(
+            axes,
+            places[node],
+            name,
+            colours[node],
+            "round,pad=0.4",
+            ha="center",
+            va="center",
+            fontsize=size,
+        )
+        for node, name in enumerate(graph.numbered_names())
+    ]
+    predicates = defaultdict(list)
+    for subject, predicate, target in graph.relations():
+        predicates[subject, target].append(predicate)
+    for (subject, target), names in predicates.items():
+        start, end = places[subject], places[target]
+        bend = 0.25 if (target, subject) in predicates else 0.05
+        arrow = FancyArrowPatch(
+            tuple(start),
+            tuple(end),
+            patchA=tags[subject].get_bbox_patch(),
+            patchB=tags[target].get_bbox_patch(),
+            connectionstyle=f"arc3,rad={bend}",
+            arrowstyle="-|>",
+            mutation_scale=14,
+            color="0.45",
+            zorder=4,
+        )
+        axes.add_patch(arrow)
+        middle = (start + end) / 2 + bend / 2 * (end - start)[::-1] * [1, -1]
+        middle += [0, -0.13] if subject == target else 0
+        backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
+        centred = {"ha": "center", "va": "center", "fontsize": size - 2, "zorder": 5}
+        axes.text(*middle, "\n".join(names[:3]), bbox=backing, **centred, **_TEXT)
+    if not graph.num_nodes:
+        axes.text(0, 0, "No objects", ha="center", color="0.45")
+    axes.set(xlim=(-1.35, 1.35), ylim=(-1.15, 1.15), aspect="equal")
+    axes.set_axis_off()
+
+
+def show(
+    source: str | Path,
+    output: str | Path,
+    image: str | None = None,
+    images: str | Path | None = None,
+    **pipeline: Any,
+) -> None:
+    """Draws a photo with its predicted graph and caption, or one `image` of a graph file or store.
+
+    `images` is where to find that image's photo. `pipeline` holds the arguments of `Pipeline`.
+    """
+    output, kind = Path(output), Path(output).suffix[1:].lower()
+    if kind not in ("png", "jpg", "jpeg", "svg", "pdf"):
+        raise GraphcapError(f"{output}: name a .png, .jpg, .svg or .pdf file.")
+    if is_photo(Path(source)):
+        result = Pipeline(**pipeline)(source)
+        figure = draw(result.graph, source, result.caption)
+    else:
+        figure = _draw_stored(Path(source), image, PhotoFinder(Path(images) if images else None))
+    with whole_file(output) as draft:
+        figure.savefig(draft, format=kind, dpi=110)
+
+
+def _draw_stored(source: Path, image: str | None, finder: PhotoFinder) -> Figure:
+    for record, graph in read_graphs([source], Context(photo_size=finder.size)):
+        if image is None or as_id(image) in (record.image_id, record.coco_id, record.file_name):
+            photo = finder.find(record.file_name or "") or record.photo
+            aspect = record.width / record.height if record.height else 4 / 3
+            return draw(
+                graph, photo, next(iter(record.captions), f"Image {record.image_id}"), aspect
+            )
+    raise GraphcapError(f"{source} has no image {image}. Give its id or file name as --image.")

@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from graphcap_cli import options, printing
+
+
+def ablate(
+    data: Annotated[Path, Argument(help="A store from `graphcap prepare`.")],
+    out: Annotated[Path, Option(help="The study's folder. Give it again to resume or extend it.")],
+    encoders: Annotated[str, Option(help=r"A,B,... each maybe with options: gat\[heads=4].")] = "",
+    seeds: Annotated[int, Option(help="Seeds for each system.")] = 3,
+    vary: Annotated[
+        list[str] | None, Option(metavar="KEY=A,B", help="Vary a config key too. Repeatable.")
+    ] = None,
+    controls: Annotated[str, Option(help="Some of no-edges, rewired, shuffled-labels.")] = "",
+    preset: options.Preset = None,
+    overrides: options.Set = None,
+    init: options.Init = None,
+    split: Annotated[str, Option(help="The split to compare on.")] = "val",
+    baseline: Annotated[str | None, Option(help="A system's name. By default, the first.")] = None,
+    metric: Annotated[str, Option(help="The metric to test: cider, bleu or rouge.")] = "cider",
+    metrics: options.Metrics = "bleu,rouge,cider",
+    devices: Annotated[
+        str, Option("--devices", "--device", help="cuda:0,cuda:1 or cpu,cpu. By default, all GPUs.")
+    ] = "",
+    shard: Annotated[
+        str | None, Option(metavar="I/N", help="Job I of an array of N, from 0.")
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare encoders, or any settings, over several seeds."""
+    import graphcap
+    from graphcap.report import tables
+
+    result = graphcap.ablate(
+        data,
+        out,
+        devices,
+        shard,
+        encoders=encoders,
+        seeds=seeds,
+        vary=vary or (),
+        controls=controls,
+        preset=preset,
+        overrides=overrides or (),
+        init=init,
+        split=split,
+        baseline=baseline,
+        metric=metric,
+        metrics=metrics,
+    )
+    if as_json:
+        printing.print_json(result)
+    else:
+        for header, *rows in (tables.tested_table(result), tables.other_table(result)):
+            printing.print_table(header, rows, numeric=True)
+            printing.output.print()
+        lines = [tables.legend(result), *result["notes"]]
+        lines += [
+            "{system}, seed {seed} failed: {error}".format(**cell) for cell in result["failed"]
+        ]
+        lines += [f"{len(result['pending'])} cells are still to run."] if result["pending"] else []
+        printing.output.print(
+            *map(printing.plain, [*lines, f"See {out / 'report.html'}."]), sep="\n"
+        )
+    if result["failed"]:
+        raise Exit(1)

@@ -1,0 +1,74 @@
+"""The command's entry point. Each subcommand imports the library only when it runs."""
+
+import logging
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from graphcap import __version__
+from graphcap.errors import GraphcapError
+from graphcap_cli.ablate import ablate
+from graphcap_cli.caption import caption
+from graphcap_cli.detect import detect
+from graphcap_cli.encoders import encoders
+from graphcap_cli.evaluate import evaluate
+from graphcap_cli.export import export
+from graphcap_cli.fuse import fuse
+from graphcap_cli.prepare import prepare
+from graphcap_cli.presets import presets
+from graphcap_cli.printing import MessageHandler, complain
+from graphcap_cli.score import score
+from graphcap_cli.show import show
+from graphcap_cli.train import train
+from graphcap_cli.tune import tune
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (
+    caption,
+    detect,
+    show,
+    prepare,
+    train,
+    evaluate,
+    score,
+    ablate,
+    tune,
+    fuse,
+    export,
+    encoders,
+    presets,
+):
+    app.command()(command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"graphcap {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def graphcap(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_show_version)
+    ] = False,
+) -> None:
+    """Photos to scene graphs to captions."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    log = logging.getLogger("graphcap")
+    log.handlers, log.propagate = [MessageHandler()], False
+    log.setLevel(logging.INFO)
+    # PyG's import warns of torch's deprecations, which are nothing a user can act on.
+    warnings.filterwarnings("ignore", category=FutureWarning, module="torch")
+    try:
+        app(arguments, prog_name="graphcap")
+    except GraphcapError as error:
+        complain(str(error))
+        sys.exit(2)
+    except OSError as error:
+        complain(f"{error}. Check the path, its permissions and the free space.")
+        sys.exit(2)

@@ -1,0 +1,35 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from graphcap.outputs import check_free_file
+from graphcap_cli import options, printing
+
+
+def detect(
+    photos: Annotated[list[Path], Argument(help="Photos, or folders of photos.")],
+    output: Annotated[Path | None, Option(help="Write COCO-style graphs here.")] = None,
+    model: options.Model = None,
+    detector: options.Detector = None,
+    relations: options.Relations = None,
+    encoder: options.Encoder = None,
+    overrides: options.Set = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+) -> None:
+    """Turn photos into scene graphs."""
+    if output:
+        check_free_file(output, overwrite)
+    from graphcap.pipeline import Pipeline, write_graphs
+
+    results = Pipeline(model, detector, relations, encoder, overrides or (), device).detect(photos)
+    sound = [result for result in results if not result.error]
+    if output:
+        write_graphs(output, results)
+        printing.messages.print(f"Wrote {len(sound):,} graphs to {output}.")
+    else:
+        for result in sound:
+            printing.print_result(result, with_graph=True)
+    if len(sound) < len(results):
+        raise Exit(1)

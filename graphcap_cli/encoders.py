@@ -1,0 +1,31 @@
+from typing import Annotated
+
+from rich.text import Text
+from typer import Exit, Option
+
+from graphcap_cli import options, printing
+
+
+def encoders(
+    check: Annotated[str | None, Option(metavar="E", help="Test this encoder for faults.")] = None,
+    overrides: options.Set = None,
+) -> None:
+    """List the graph encoders, or check one."""
+    if check is None:
+        from graphcap.encoders.registry import encoder_summaries
+
+        printing.print_table(["Encoder", "What it is"], encoder_summaries())
+        printing.output.print("\n--encoder also takes file.py:Class, module:Class and pyg:Layer.")
+        return
+    from graphcap.encoders.checks import run_checks
+    from graphcap.settings import parse_overrides
+
+    changes = parse_overrides(overrides or ())
+    results = run_checks(check, **{key.removeprefix("encoder."): changes[key] for key in changes})
+    for title, fault in results.items():
+        mark = ("FAIL  ", "bold red") if fault else ("ok    ", "green")
+        printing.output.print(
+            Text.assemble(mark, title, f": {printing.plain(fault)}" if fault else "")
+        )
+    if any(results.values()):
+        raise Exit(1)

@@ -1,0 +1,51 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from graphcap.outputs import check_free_file
+from graphcap_cli import options, printing
+
+
+def evaluate(
+    run: Annotated[Path, Argument(help="A run's folder, or 'bundled'.")],
+    data: Annotated[list[Path], Argument(help="A store. A fused run may need several.")],
+    split: Annotated[str, Option(help="train, val or test.")] = "test",
+    metrics: options.Metrics = options.DEFAULT_METRICS,
+    from_photos: Annotated[
+        bool, Option("--from-photos", help="Caption the split's photos, not its stored graphs.")
+    ] = False,
+    min_objects: Annotated[int, Option(help="Leave out graphs with fewer objects.")] = 0,
+    output: Annotated[Path | None, Option(help="Write the captions here.")] = None,
+    modes: Annotated[str, Option(help="For a relation run.")] = "predcls,sgcls,sgdet",
+    unique_triplets: Annotated[
+        bool, Option("--unique-triplets", help="Count a repeated gold triplet once.")
+    ] = False,
+    detector: options.Detector = None,
+    encoder: options.Encoder = None,
+    overrides: options.Set = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    as_json: options.Json = False,
+) -> None:
+    """Score a run on a split of a store."""
+    import graphcap
+
+    if output:
+        check_free_file(output, overwrite)
+    result = graphcap.evaluate(
+        run,
+        data,
+        split,
+        metrics,
+        from_photos,
+        min_objects,
+        output,
+        modes.lower().split(","),
+        unique_triplets,
+        detector,
+        encoder,
+        overrides or (),
+        device,
+    )
+    (printing.print_json if as_json else printing.print_scores)(result)

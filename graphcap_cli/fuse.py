@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from graphcap_cli import options, printing
+
+
+def fuse(
+    runs: Annotated[list[Path], Argument(help="Captioning runs that share a vocabulary.")],
+    data: Annotated[list[Path], Option(help="A store. Repeat it for runs that read others.")],
+    out: Annotated[Path, Option(help="The fused run's folder.")],
+    values: options.Values = None,
+    metric: options.Metric = "cider",
+    encoder: options.Encoder = None,
+    overwrite: options.Overwrite = False,
+    device: options.Device = None,
+    as_json: options.Json = False,
+) -> None:
+    """Fuse captioners into one run, with weights picked on val."""
+    from graphcap.experiments import tuning
+
+    result = tuning.fuse(runs, data, out, values or (), metric, encoder, overwrite, device)
+    (printing.print_json if as_json else printing.print_sweep)(result)

@@ -1,0 +1,33 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+Set = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a config key. Repeatable.")
+]
+Json = Annotated[bool, Option("--json", help="Print one JSON object, and nothing else.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier work at the output.")]
+Device = Annotated[
+    str | None, Option(help="cpu, cuda, cuda:1... By default CUDA, if there is one.")
+]
+Encoder = Annotated[
+    str | None,
+    Option(help="A name, file.py:Class, module:Class or pyg:Layer. See `graphcap encoders`."),
+]
+Detector = Annotated[
+    str | None, Option(help="A Hugging Face detection model, its folder, or a detector run.")
+]
+Relations = Annotated[str | None, Option(help="A relation run, or 'bundled', to predict edges.")]
+Model = Annotated[str | None, Option(help="A captioning run. By default, the bundled model.")]
+Preset = Annotated[str | None, Option(help="A name from `graphcap presets`, or a TOML file.")]
+Init = Annotated[Path | None, Option(help="Start from this run's best weights.")]
+Metrics = Annotated[str, Option(help="Some of bleu, meteor, rouge, cider and spice.")]
+Metric = Annotated[str, Option(help="bleu, meteor, rouge or cider.")]
+Values = Annotated[
+    list[float] | None, Option("--value", help="A value to try. Repeatable. By default, tenths.")
+]
+
+DEFAULT_METRICS = "bleu,meteor,rouge,cider"

@@ -1,0 +1,129 @@
+"""Results on stdout, messages on stderr. Users' text is never read as markup."""
+
+import json
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from graphcap.metrics.titles import TITLES
+from graphcap.progress import console as messages
+
+if TYPE_CHECKING:
+    from graphcap.pipeline import Result
+
+output = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+def is_first_process() -> bool:
+    return os.environ.get("RANK", "0") == "0"
+
+
+def plain(text: object) -> str:
+    """Without the control characters that would steer a terminal."""
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(text))
+
+
+class MessageHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if is_first_process():
+            style = "yellow" if record.levelno >= logging.WARNING else None
+            messages.print(plain(record.getMessage()), style=style)
+
+
+def complain(message: str) -> None:
+    messages.print(Text.assemble(("Error: ", "bold red"), plain(message)))
+
+
+def print_json(value: Any) -> None:
+    if is_first_process():
+        print(json.dumps(value))
+
+
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[Any]], numeric: bool = False
+) -> None:
+    """`numeric` says that all columns but the first hold numbers, though as text."""
+    rows, table = (
+        list(rows),
+        Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)),
+    )
+    for place, (title, cell) in enumerate(zip(header, rows[0], strict=True)):
+        is_text = isinstance(cell, str) and not (numeric and place)
+        table.add_column(
+            Text(title),
+            justify="left" if is_text else "right",
+            overflow="fold",
+            no_wrap=not is_text,
+        )
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    # Into a pipe or a file, no width cuts the figures short.
+    Console(width=None if output.is_terminal else 200).print(table)
+
+
+def _cell(value: Any) -> Text:
+    if isinstance(value, float):
+        return Text(f"{value:.1f}")
+    return Text(f"{value:,}" if isinstance(value, int) else plain(value))
+
+
+def print_scores(result: Mapping[str, Any]) -> None:
+    if keys := [key for key in TITLES if key in result]:
+        titles = [TITLES[key] for key in keys]
+        print_table(["Images", *titles], [[result["images"], *(result[key] for key in keys)]])
+    modes = {"PredCls": result, "SGCls": result.get("sgcls", {}), "SGDet": result.get("sgdet", {})}
+    columns = [(kind, cut) for kind in ("", "mean_") for cut in (20, 50, 100)]
+    if rows := [
+        [mode, rule, scores["images"], *(scores[f"{prefix}{k}recall_{cut}"] for k, cut in columns)]
+        for mode, scores in modes.items()
+        for rule, prefix in (("yes", ""), ("no", "unconstrained_"))
+        if "recall_50" in scores
+    ]:
+        titles = [f"{kind[:1]}R@{cut}" for kind, cut in columns]
+        print_table(["Mode", "Constraint", "Images", *titles], rows)
+    if stored := result.get("stored_graphs"):
+        output.print(
+            "From photos it keeps {share_from_photos:.1f}% (95% interval {share_low:.1f} to "
+            "{share_high:.1f}) of the stored graphs' CIDEr-D, {cider_d:.1f}.".format(**stored)
+        )
+    if origin := result.get("document_frequencies"):
+        output.print(f"CIDEr-D's document frequencies: {origin}.", style="dim")
+    for note in result["notes"]:
+        output.print(plain(note), style="yellow")
+
+
+def print_result(result: "Result", with_graph: bool) -> None:
+    output.print(
+        Text.assemble((plain(result.name), "bold"), "  ", (plain(result.caption), "green"))
+    )
+    if not with_graph:
+        return
+    graph, names = result.graph, result.graph.numbered_names()
+    objects = [_scored(*pair) for pair in zip(names, graph.score.tolist(), strict=True)]
+    relations = [
+        _scored(f"{names[subject]} {predicate} {names[target]}", score)
+        for (subject, predicate, target), score in zip(
+            graph.relations(), graph.edge_score.tolist(), strict=True
+        )
+    ]
+    for title, items in (("objects  ", objects), ("relations", relations)):
+        output.print(Text.assemble((f"  {title}  ", "dim"), plain(", ".join(items) or "none")))
+
+
+def _scored(name: str, score: float) -> str:
+    return name if score == 1 else f"{name} ({score:.2f})"
+
+
+def print_sweep(result: Mapping[str, Any]) -> None:
+    scores, best = result["scores"], result["best"]
+    rows = [[f"{value:g}", scores[value], "best" if value == best else ""] for value in scores]
+    print_table(
+        [result["setting"], TITLES.get(result["metric"], result["metric"].upper()), ""], rows
+    )
+    output.print(f"Picked on {result['images']:,} validation images, and saved in the run.")

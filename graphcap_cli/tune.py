@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from graphcap_cli import options, printing
+
+
+def tune(
+    run: Annotated[Path, Argument(help="A captioning, fused or relation run.")],
+    data: Annotated[list[Path], Argument(help="A store. A fused run may need several.")],
+    values: options.Values = None,
+    metric: options.Metric = "cider",
+    detector: options.Detector = None,
+    encoder: options.Encoder = None,
+    device: options.Device = None,
+    as_json: options.Json = False,
+) -> None:
+    """Pick a run's confidence threshold, or its fusion weight, on val."""
+    from graphcap.experiments import tuning
+
+    result = tuning.tune(run, data, values or (), metric, detector, encoder, device)
+    (printing.print_json if as_json else printing.print_sweep)(result)

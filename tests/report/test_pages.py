@@ -1,0 +1,116 @@
+"""The pages in a real browser, with labels, captions and file names that hold HTML."""
+
+import json
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+from toy import TINY, write
+
+from graphcap import Pipeline, ablate, prepare, train
+from graphcap.experiments.explanation import explain
+
+HTML = '</script><img src=x onerror="window.hacked=1"><b>$\\frac$'
+BROWSER = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
+
+
+@pytest.fixture(scope="module")
+def hostile(toy, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("hostile")
+    graphs, captions = (json.loads(path.read_text()) for path in (toy.graphs, toy.captions))
+    for item in graphs["categories"] + graphs["rel_categories"]:
+        item["name"] += HTML
+    for item in captions["annotations"][::3]:
+        item["caption"] += HTML
+    files = write(folder / "g.json", graphs), write(folder / "c.json", captions)
+    prepare(
+        folder / "data", *files, toy.folder / "splits", toy.photos, overrides=["features.kind=none"]
+    )
+    train(folder / "data", folder / "run", overrides=TINY)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def visit():
+    if not BROWSER:
+        pytest.skip("needs Chromium on the PATH, or its path in $CHROMIUM")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=BROWSER)
+
+        def call(path):
+            page, events = browser.new_page(offline=True), []
+            page.on("pageerror", lambda error: events.append(error))
+            page.on("request", lambda request: events.append(request.url))
+            page.goto(path.as_uri())
+            assert [event for event in events if not str(event).startswith("data:")] == [
+                path.as_uri()
+            ]
+            return page
+
+        yield call
+        browser.close()
+
+
+def assert_text_stayed_text(page):
+    assert page.evaluate("window.hacked") is None
+    assert page.locator("img[src=x], article b").count() == 0
+    assert HTML in page.locator(".node").first.inner_text()
+
+
+def test_the_ablation_page(hostile, visit, tmp_path):
+    plan = {"encoders": "none", "vary": ["decoder.name=top-down,transformer,lstm"], "seeds": 2}
+    ablate(hostile / "data", tmp_path, overrides=TINY | {"view": "edge-as-node"}, **plan)
+    page = visit(tmp_path / "report.html")
+    article = page.locator("article").first
+    assert (page.locator("article img").count(), page.locator("polyline").count()) == (8, 12)
+    assert HTML in article.locator("dd.quiet").inner_text()
+    assert article.locator("dd:has(.word)").count() == 3
+    assert article.locator(".word[data-system='2'][tabindex]").count() == 0  # It has no attention.
+    for system in (0, 1):
+        page.mouse.move(0, 0)
+        assert page.locator(".attended").count() == 0
+        article.locator(f".word[data-system='{system}']").first.hover()
+        assert (
+            article.locator(".box.attended").count()
+            == article.locator(".node.attended").count()
+            > 0
+        )
+    assert_text_stayed_text(page)
+
+
+def test_a_word_lights_the_box_that_it_attended_to_most(hostile, visit, cli, tmp_path):
+    options = "--model", hostile / "run", "--report", tmp_path / "page.html"
+    assert cli("caption", hostile / "g.json", *options)[0] == 0
+    pipeline = Pipeline(hostile / "run")
+    account = explain(pipeline.model, pipeline.caption(hostile / "g.json")[0].inputs)
+    weights = account["weights"][1]
+    node = account["nodes"][weights.index(max(weights))]
+
+    page = visit(tmp_path / "page.html")
+    page.locator(".word").nth(1).hover()
+    box = page.locator(".box.attended", has_text=node["label"]).bounding_box()
+    scene = page.locator(".scene").first.bounding_box()
+    place = (box["x"] - scene["x"]) / scene["width"], box["height"] / scene["height"]
+    assert place == pytest.approx((node["box"][0], node["box"][3] - node["box"][1]), abs=0.01)
+    assert sum(weights) == pytest.approx(1, abs=0.01)
+    assert_text_stayed_text(page)
+
+
+def test_show_draws_a_stored_graph_with_its_labels_as_text(hostile, cli, tmp_path):
+    assert cli("show", hostile / "data", "--image", 3, "--output", tmp_path / "picture.svg")[0] == 0
+    picture = (tmp_path / "picture.svg").read_text()
+    assert "<image" in picture and "</script>" not in picture
+    status, _, err = cli("show", hostile / "data", "--image", 99, "--output", tmp_path / "a.png")
+    assert status == 2 and "no image 99" in err
+
+
+@pytest.mark.parametrize("threshold", [0, 1])
+def test_show_and_report_take_a_photo(threshold, toy, run, store, detector, cli, tmp_path):
+    train(store, tmp_path / "relations", "frequency")
+    options = "--model", run, "--detector", detector, "--relations", tmp_path / "relations"
+    options += "--set", "detector.size=64", "--set", f"pruning.min_score={threshold}"
+    assert cli("show", toy.photo(), *options, "--output", tmp_path / "picture.png")[0] == 0
+    assert cli("caption", toy.photo(), *options, "--report", tmp_path / "page.html")[0] == 0
+    assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
+    assert "data:image/jpeg" in (tmp_path / "page.html").read_text()
