@@ -75,7 +75,8 @@ def genome(folder: Path) -> None:
         )
         print(
             f"{images:,} images, {file.stat().st_size / 1e6:.0f} MB: "
-            f"json.load {bare[0]:.1f} s, {bare[1]:.2f} GB; prepare {ours[0]:.1f} s, {ours[1]:.2f} GB; "
+            f"json.load {bare[0]:.1f} s, {bare[1]:.2f} GB; "
+            f"prepare {ours[0]:.1f} s, {ours[1]:.2f} GB; "
             f"ratio {ours[0] / bare[0]:.2f}"
         )
 
@@ -110,7 +111,8 @@ def feature_store(folder: Path) -> None:
         read_batch(dataset.store, batch)
     each = (time.perf_counter() - opened) / 20
     print(
-        f"{size / 1e9:.1f} GB of features: opens in {opened - start:.3f} s; a shuffled batch of 32 takes {1000 * each:.0f} ms"
+        f"{size / 1e9:.1f} GB of features: opens in {opened - start:.3f} s; "
+        f"a shuffled batch of 32 takes {1000 * each:.0f} ms"
     )
 
 

@@ -85,4 +85,51 @@ coco() {
     done
 }
 
-for table in ${@:-vrd relations flickr8k coco}; do "$table"; done
+detector() {
+    prepare v-coco-photos --graphs "$data/v-coco/relations.json" --images "$data/coco/images" \
+        --preset union --set features.size=320
+    # Few enough photos to fit: V-COCO's 36 test photos, as training data.
+    mkdir -p few && cp "$data/v-coco/splits/test.txt" few/train.txt
+    prepare few-photos --graphs v-coco-photos --splits few
+    train faster-rcnn few-photos --preset faster-rcnn-resnet $(settings \
+        model.backbone=timm/resnet18.a1_in1k model.size=320 model.freeze_backbone=true \
+        model.anchors=[16,32,64,128,256] model.channels=128 model.hidden=256 model.proposals=200 \
+        model.sampled_regions=64 flip=false train.optimizer=adam train.learning_rate=1e-3 \
+        train.schedule=cosine train.warmup_steps=20 train.batch_size=2 train.epochs=30 \
+        train.precision=auto)
+    score faster-rcnn faster-rcnn few-photos --split train
+}
+
+pixels() {
+    local small=$(settings model.hidden=64 model.pair_width=256 model.union_channels=32 \
+        train.optimizer=adam train.learning_rate=1e-3 train.epochs=3 sampling.per_image=32)
+    for preset in motifnet pair-classifier; do
+        row v-coco-$preset v-coco-photos --preset $preset $small
+    done
+}
+
+bundled() {
+    coco_store
+    train cross-entropy coco-boxes --preset bundled
+    train self-critical coco-boxes --preset bundled-self-critical --init cross-entropy
+    for run in cross-entropy self-critical; do
+        score $run-val $run coco-boxes --split val
+    done
+}
+
+study=$(settings nodes.channels=128 decoder.embedding=128 decoder.hidden=128 decoder.attention=64 \
+    decoder.dropout=0.1 train.batch_size=32 train.learning_rate=6e-3 train.val_images=500)
+encoders="--encoders none,gat,gated-gcn,graph-transformer --controls no-edges --set view=scene"
+
+ablation() {
+    coco_store
+    graphcap ablate coco $encoders $study --set train.epochs=1 --out ablation
+}
+
+gold_ablation() {
+    prepare v-coco --graphs "$data/v-coco/relations.json" --captions "$data/coco/captions.json"
+    graphcap ablate v-coco $encoders $study --set train.epochs=4 --out gold-ablation
+}
+
+tables="vrd relations detector pixels flickr8k coco bundled ablation gold_ablation"
+for table in ${@:-$tables}; do "$table"; done

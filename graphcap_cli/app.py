@@ -1,5 +1,6 @@
 """The command's entry point. Each subcommand imports the library only when it runs."""
 
+import io
 import logging
 import sys
 import warnings
@@ -59,6 +60,8 @@ def graphcap(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may not fit the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("graphcap")
     log.handlers, log.propagate = [MessageHandler()], False
     log.setLevel(logging.INFO)

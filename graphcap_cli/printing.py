@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from graphcap.errors import some
 from graphcap.metrics.titles import TITLES
 from graphcap.progress import console as messages
 
@@ -106,14 +107,10 @@ def print_result(result: "Result", with_graph: bool) -> None:
         return
     graph, names = result.graph, result.graph.numbered_names()
     objects = [_scored(*pair) for pair in zip(names, graph.score.tolist(), strict=True)]
-    relations = [
-        _scored(f"{names[subject]} {predicate} {names[target]}", score)
-        for (subject, predicate, target), score in zip(
-            graph.relations(), graph.edge_score.tolist(), strict=True
-        )
-    ]
+    edges = sorted(zip(graph.edge_score.tolist(), graph.relations(), strict=True), reverse=True)
+    relations = [_scored(f"{names[s]} {predicate} {names[o]}", p) for p, (s, predicate, o) in edges]
     for title, items in (("objects  ", objects), ("relations", relations)):
-        output.print(Text.assemble((f"  {title}  ", "dim"), plain(", ".join(items) or "none")))
+        output.print(Text.assemble((f"  {title}  ", "dim"), plain(some(items, 12) or "none")))
 
 
 def _scored(name: str, score: float) -> str:

@@ -1,5 +1,6 @@
 """Records parked on disk, so that joining large files takes little memory."""
 
+import shutil
 from pathlib import Path
 
 import msgspec
@@ -63,6 +64,23 @@ class Spool:
             self._file.seek(position)
             position += 4 + int.from_bytes(self._file.read(4))
         return positions
+
+    def leave_arrays_in(self, folder: Path) -> None:
+        """Makes this spool's features and maps those of a store, and closes it."""
+        self.close()
+        for rows in (self.features, self.maps):
+            target = folder / rows.path.name
+            if rows.shape is None or rows.path != target:
+                target.unlink(missing_ok=True)
+            if rows.shape is not None and rows.path != target:
+                try:  # A link leaves the spool whole until the store is.
+                    target.hardlink_to(rows.path)
+                except OSError:
+                    shutil.copyfile(rows.path, target)
+
+    def discard_records(self) -> None:
+        self.close()
+        self.path.unlink()
 
     def close(self) -> None:
         self._file.close()

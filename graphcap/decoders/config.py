@@ -24,5 +24,7 @@ class SearchConfig(Settings):
     beam_size: int = Field(default=3, ge=1)
     """1 is greedy search."""
     max_words: int = Field(default=20, ge=1)
+    no_repeat: int = Field(default=0, ge=0)
+    """Never write a run of this many words twice. 0 allows any."""
     length_penalty: float = Field(default=0.0, ge=0)
     """Finished captions are ranked by log-probability / length ** length_penalty."""

@@ -17,6 +17,12 @@ def _allowed(log_probs: Tensor, position: int) -> Tensor:
     return log_probs
 
 
+def _forbid_repeats(log_probs: Tensor, written: Tensor, length: int) -> None:
+    runs = written.unfold(1, length, 1)
+    begun_again = (runs[..., :-1] == written[:, None, written.size(1) - length + 1 :]).all(-1)
+    log_probs.scatter_(1, runs[..., -1].masked_fill(~begun_again, START), -torch.inf)
+
+
 def _widen(stepper: Stepper, graphs: int, width: int, device: torch.device) -> None:
     stepper.reorder(torch.arange(graphs, device=device)[:, None].expand(-1, width))
 
@@ -38,6 +44,8 @@ def beam_search(
 
     for position in range(steps + 1):
         log_probs = _allowed(stepper.step(prefix[..., -1].flatten()), position)
+        if 0 < config.no_repeat <= position:
+            _forbid_repeats(log_probs, prefix.flatten(0, 1)[:, 1:], config.no_repeat)
         count, width = score.shape
         # One more than the beam, so that a full beam stays open when some captions end.
         top, word = log_probs.topk(min(beam + 1, log_probs.size(1)))

@@ -9,7 +9,7 @@ from zlib import error as ZlibError
 import numpy as np
 
 from graphcap.errors import GraphcapError
-from graphcap.formats.records import COCO, PHOTO, Context, ImageRecord, Object, as_id
+from graphcap.formats.records import COCO, Context, ImageRecord, Object
 from graphcap.formats.source import Input, Source
 from graphcap.graph.labels import UNLABELLED
 
@@ -64,8 +64,7 @@ def _record(name: str, boxes: np.ndarray, features: np.ndarray) -> ImageRecord:
         raise ValueError(f"boxes of shape {boxes.shape} with features of shape {features.shape}")
     if not (np.abs(features) <= np.finfo(np.float16).max).all():
         raise ValueError("its features are not finite in float16")
-    image_id = as_id(name)
-    coco_id = image_id if isinstance(image_id, int) else None
+    if not name.isdecimal():
+        raise ValueError("its image id is not a whole number")
     objects = [Object(UNLABELLED, tuple(box)) for box in boxes.tolist()]
-    source = PHOTO if coco_id is None else COCO
-    return ImageRecord(source, image_id, coco_id, objects=objects, features=features)
+    return ImageRecord(COCO, int(name), int(name), objects=objects, features=features)

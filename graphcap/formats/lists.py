@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from graphcap.formats.source import Input, Source
 
 
 def clean_name(name: str) -> str:
-    """Labels are compared in lower case, with single spaces."""
-    return " ".join(name.lower().split())
+    """Labels are compared in lower case, in one Unicode form, and with single spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").lower().split())
 
 
 def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:

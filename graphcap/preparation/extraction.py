@@ -4,8 +4,8 @@ import json
 import logging
 import shutil
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from hashlib import blake2b
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -14,10 +14,13 @@ from PIL import Image
 from graphcap.builder import GraphBuilder
 from graphcap.data.graphs import graph_to_record, record_to_graph
 from graphcap.data.spool import Spool
+from graphcap.data.store import Annotation
+from graphcap.devices import pick_device, reuse_freed_memory
 from graphcap.errors import GraphcapError
 from graphcap.formats.records import ImageRecord
 from graphcap.outputs import write_json
 from graphcap.progress import progress_bar
+from graphcap.runs.recipe import Recipe
 from graphcap.vision.photos import load_photos
 
 log = logging.getLogger(__name__)
@@ -30,12 +33,17 @@ _BATCHES_PER_SAVE = 8
 class Extraction:
     """Keeps its results in `folder`. The same `fingerprint` takes up where the last one stopped."""
 
-    def __init__(
-        self, folder: Path, fingerprint: str, builder: GraphBuilder, predicted_by: int
-    ) -> None:
-        self.folder, self.fingerprint, self.builder = folder, fingerprint, builder
-        self.predicted_by = (predicted_by,)
-        self.detects = builder.recipe.detected or builder.recipe.features.kind == "grid"
+    def __init__(self, folder: Path, recipe: Recipe, fingerprint: str, device: str | None) -> None:
+        self.folder, self.fingerprint, self.recipe = (
+            folder,
+            fingerprint,
+            recipe.model_copy(deep=True),
+        )
+        self.builder = builder = GraphBuilder(recipe, pick_device(device))
+        if builder.relations:
+            self.recipe.relations.model = str(builder.relations.folder)
+        self.extractor = None if recipe.features.kind == "none" else builder.extractor_name
+        self.detects = recipe.replaces_objects
         self.reads_photos = self.detects or builder.needs_photos
         state = folder / _STATE_FILE
         saved = json.loads(state.read_bytes()) if state.exists() else {}
@@ -54,19 +62,38 @@ class Extraction:
         if self.positions:
             log.info(f"Resuming after {len(self.positions):,} images.")
 
-    def run(self, records: Iterator[ImageRecord], total: int) -> Iterator[ImageRecord]:
-        """All records with their predictions. The slow work is done before the first is yielded."""
+    def run(
+        self, records: Iterator[ImageRecord], total: int, annotations: list[Annotation]
+    ) -> Iterator[ImageRecord]:
+        """All records with their predictions. Predicted relations are added to `annotations`."""
+        reuse_freed_memory()
+        if relations := self.builder.relations:
+            self.predicted_by = (len(annotations),)
+            annotations.append(Annotation("predicted", None, list(relations.names.predicates[1:])))
         for _ in self.positions:
             next(records)
         size = _PHOTOS_PER_BATCH if self.reads_photos else _GRAPHS_PER_BATCH
-        with progress_bar("Building graphs", total, len(self.positions)) as advance:
+        with self._tidy(), progress_bar("Building graphs", total, len(self.positions)) as advance:
             for number, batch in enumerate(_batches(records, size, self._is_work), 1):
                 self.positions += [self.spool.add(record) for record in self._process(batch)]
                 advance(len(batch))
                 if number % _BATCHES_PER_SAVE == 0:
                     self._save()
         self._save()
+        for note in relations.audit.report(predicted=self.detects) if relations else ():
+            log.warning(note)
         return map(self.spool.get, self.positions)
+
+    @contextmanager
+    def _tidy(self) -> Iterator[None]:
+        """A failure before the first save leaves nothing worth keeping."""
+        try:
+            yield
+        except BaseException:
+            self.spool.close()
+            if not (self.folder / _STATE_FILE).exists():
+                shutil.rmtree(self.folder)
+            raise
 
     def _is_work(self, record: ImageRecord) -> bool:
         has_input = self.detects or record.objects is not None
@@ -104,7 +131,7 @@ class Extraction:
     def _without_predictions(self, record: ImageRecord) -> ImageRecord:
         """The record less what the models replace: a store never mixes gold and predicted."""
         record = replace(record, map_row=-1)
-        if self.builder.recipe.features.kind != "none" or self.detects:
+        if self.recipe.features.kind != "none" or self.detects:
             record.features = record.feature_map = None
             record.objects = record.objects and [replace(o, feature_row=-1) for o in record.objects]
         if self.detects or self.builder.relations:
@@ -138,14 +165,3 @@ def _batches(
             batch, work = [], 0
     if batch:
         yield batch
-
-
-def fingerprint_of(settings: str, paths: Sequence[Path]) -> str:
-    """Changes when the settings do, or any of the files."""
-    digest = blake2b(settings.encode())
-    for path in paths:
-        for file in sorted(path.rglob("*")) if path.is_dir() else [path]:
-            if file.is_file():
-                status = file.stat()
-                digest.update(repr((file.resolve(), status.st_size, status.st_mtime_ns)).encode())
-    return digest.hexdigest()

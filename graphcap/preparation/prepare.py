@@ -1,35 +1,22 @@
 """`prepare`: annotation files, photos and predicted relations into a store."""
 
-import logging
-import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from graphcap.data.cleaning import Cleaner
-from graphcap.data.joining import Join
-from graphcap.data.splits import assign_splits
-from graphcap.data.spool import Spool
-from graphcap.data.store import MANIFEST_FILE, Annotation, Manifest, write_manifest
+from graphcap.data.store import MANIFEST_FILE, Manifest, write_manifest
 from graphcap.data.writing import ImageWriter
 from graphcap.errors import GraphcapError
-from graphcap.formats.records import Context, ImageRecord, photo_record
 from graphcap.outputs import beside, check_free_folder, sole_writer, whole_folder
+from graphcap.preparation.collection import Collection, Inputs
 from graphcap.preparation.config import PrepareConfig
-from graphcap.preparation.selection import photo_of, select_images
+from graphcap.preparation.steps import combined_recipe, inherited_recipe, steps_to_run
 from graphcap.presets import load_preset
 from graphcap.progress import track
 from graphcap.runs.folder import carry
-from graphcap.runs.recipe import Recipe
 from graphcap.settings import Overrides, parse_overrides
-from graphcap.vision.photos import PhotoFinder
-
-if TYPE_CHECKING:
-    from graphcap.preparation.extraction import Extraction
-
-log = logging.getLogger(__name__)
 
 Paths = str | Path | Sequence[str | Path]
 
@@ -62,188 +49,66 @@ def prepare(
         relations: A relation run, or "bundled", whose predictions become the edges.
         detector: A Hugging Face model or a detector run, whose detections become the objects.
     """
-    changes = parse_overrides(overrides)
-    changes |= {"relations.model": str(relations)} if relations else {}
-    changes = (
-        {"boxes": "detected"} | changes | {"detector.model": str(detector)} if detector else changes
-    )
+    changes = ({"boxes": "detected"} if detector else {}) | parse_overrides(overrides)
+    for key, model in (("detector.model", detector), ("relations.model", relations)):
+        changes |= {key: str(model)} if model else {}
     config = PrepareConfig.resolve(load_preset(preset, "prepare") if preset else {}, changes)
-    job = _Job(
-        config, _paths(graphs), _paths(captions), _paths(splits), (images and Path(images)) or None
+    inputs = Inputs(
+        _paths(graphs), _paths(captions), _paths(splits), Path(images) if images else None
     )
-    out = Path(out)
-    if not (job.graphs or job.captions or images):
+    if not (inputs.graphs or inputs.captions or images):
         raise GraphcapError("There is nothing to prepare. Give --graphs, --captions or --images.")
+    out = Path(out)
     check_free_folder(out, overwrite, MANIFEST_FILE)
     with sole_writer(out):
+        workshop = beside(out, "extraction")
         with whole_folder(out) as draft:
-            summary = job.write(draft, beside(out, "extraction"), device)
-        shutil.rmtree(beside(out, "extraction"), ignore_errors=True)
+            summary = _write_store(draft, workshop, inputs, config, device)
+        shutil.rmtree(workshop, ignore_errors=True)
     return summary
 
 
-class _Job:
-    def __init__(
-        self,
-        config: PrepareConfig,
-        graphs: list[Path],
-        captions: list[Path],
-        splits: list[Path],
-        images: Path | None,
-    ) -> None:
-        self.config, self.images = config, images
-        self.graphs, self.captions, self.splits = graphs, captions, splits
+def _write_store(
+    draft: Path, workshop: Path, inputs: Inputs, config: PrepareConfig, device: str | None
+) -> dict[str, Any]:
+    with closing(Collection(inputs, config, draft)) as collection:
+        join, records, total = collection.join, collection.records(), len(collection.splits)
+        spool, annotations, broken = join.spool, join.annotations(), []
+        recipe, extractor = inherited_recipe(join.stores), join.extractor(config.features_name)
+        has_photos, has_features = inputs.images is not None, extractor is not None
+        if steps := steps_to_run(config, recipe, has_photos, collection.has_objects, has_features):
+            # Imported here, since work on annotations alone needs no torch.
+            from graphcap.preparation.extraction import Extraction
 
-    def write(self, draft: Path, workshop: Path, device: str | None) -> dict[str, Any]:
-        config, finder = self.config, PhotoFinder(self.images)
-        context = Context(photo_size=finder.size)
-        tally = context.tally
-        cleaner = Cleaner(config.objects, config.predicates, config.attributes, tally)
-        join = Join(draft, cleaner, context)
-        with closing(join.spool):
-            self._read(join, finder)
-            images = select_images(join, config.keep, finder, bool(self.captions), tally)
-            inputs = self.captions + self.graphs
-            splits, origin = assign_splits(images, self.splits, inputs, config.splits, tally)
-            tally["images dropped: in no split"] += len(images) - len(splits)
-            if cleaner.needs_counts:
-                cleaner.keep_commonest(join.raw_records(k for k in splits if splits[k] == "train"))
+            extraction = Extraction(workshop, steps, inputs.fingerprint(config), device)
+            records = extraction.run(map(spool.with_arrays, records), total, annotations)
+            recipe = combined_recipe(recipe, extraction.recipe)
+            extractor = extraction.extractor or extractor
+            spool, broken = extraction.spool, extraction.broken
+            collection.tally.update(extraction.tally)
+        contents = ImageWriter().write(draft, track(records, "Writing", total))
+        spool.leave_arrays_in(draft)
 
-            def merged() -> Iterator[ImageRecord]:
-                for key in filter(splits.__contains__, images):
-                    record = join.merged(key, photo_of(key, images[key], finder))
-                    record.split = splits[key]
-                    yield record
-
-            has_objects = any(part.has_objects for parts in images.values() for part in parts)
-            recipe, extractor = self._inherited(join), join.extractor(config.features_name)
-            annotations, records, spool, broken = join.annotations(), merged(), join.spool, []
-            if new := self._recipe(has_objects, join.spool.features.shape is not None):
-                extraction = self._extraction(new, workshop, device, annotations)
-                records = extraction.run(map(join.spool.with_arrays, records), len(splits))
-                recipe, extractor = self._combined(recipe, extractor, extraction)
-                spool, broken = extraction.spool, extraction.broken
-                tally.update(extraction.tally)
-            contents = ImageWriter().write(draft, track(records, "Writing", len(splits)))
-            spool.close()
-        _keep_arrays(spool, draft)
-
-        manifest = Manifest(
-            **contents,
-            files=join.files,
-            changes={reason: count for reason, count in sorted(tally.items()) if count},
-            annotations=annotations,
-            extractor=extractor if spool.features.shape else None,
-            feature_shape=spool.features.shape,
-            map_shape=spool.maps.shape,
-            recipe=carry(recipe, draft) if recipe else None,
-        )
-        write_manifest(draft, manifest)
-        totals = {
-            key: sum(row[key] for row in manifest.counts.values())
-            for key in manifest.counts["train"]
-        }
-        return totals | {
-            "splits": manifest.counts,
-            "splits_origin": origin,
-            "files": [{"name": name, "format": kind} for name, kind in join.files],
-            "labels": {
-                kind: len(contents[kind]) for kind in ("objects", "predicates", "attributes")
-            },
-            "features": manifest.extractor,
-            "changes": manifest.changes,
-            "broken_photos": broken,
-        }
-
-    def _read(self, join: Join, finder: PhotoFinder) -> None:
-        join.read(self.graphs, "graphs")
-        join.read(self.captions, "captions")
-        if self.images and not (self.graphs or self.captions):
-            for path in finder.paths:
-                name = path.relative_to(self.images.resolve()).as_posix()
-                join.add(photo_record(name), self.images)
-
-    @staticmethod
-    def _inherited(join: Join) -> Recipe | None:
-        """The recipe of a store among the inputs."""
-        for store in join.stores:
-            if store.manifest.recipe:
-                return Recipe.resolve(store.manifest.recipe).within(store.root)
-        return None
-
-    def _recipe(self, has_objects: bool, has_features: bool) -> Recipe | None:
-        """What the models have to do, if anything."""
-        config = self.config
-        features = config.features.model_copy()
-        if not self.images or (has_features and not features.model_fields_set):
-            features.kind = "none"
-        detected = config.boxes == "detected" or (bool(self.images) and not has_objects)
-        if not self.images and (
-            detected or (config.features.model_fields_set and config.features.kind != "none")
-        ):
-            raise GraphcapError("Detections and features come from photos. Add --images FOLDER.")
-        if not (detected or features.kind != "none" or config.relations.model):
-            return None
-        return Recipe(
-            detected=detected and features.kind != "grid",
-            detector=config.detector,
-            features=features,
-            relations=config.relations,
-        )
-
-    def _extraction(
-        self, recipe: Recipe, workshop: Path, device: str | None, annotations: list[Annotation]
-    ) -> "Extraction":
-        # Imported here, since work on annotations alone needs no torch.
-        from graphcap.builder import GraphBuilder
-        from graphcap.devices import pick_device
-        from graphcap.preparation.extraction import Extraction, fingerprint_of
-
-        builder = GraphBuilder(recipe, pick_device(device))
-        models = [Path(recipe.detector.model)]
-        if builder.relations and builder.relations.folder:
-            models.append(builder.relations.folder)
-            annotations.append(
-                Annotation("predicted", None, list(builder.relations.names.predicates[1:]))
-            )
-        cuts = (self.config.objects, self.config.predicates, self.config.attributes)
-        lists = [Path(name) for cut in cuts for name in (cut.aliases, cut.list) if name]
-        inputs = [*self.graphs, *self.captions, *self.splits, *filter(None, [self.images])]
-        fingerprint = fingerprint_of(self.config.model_dump_json(), inputs + models + lists)
-        return Extraction(workshop, fingerprint, builder, len(annotations) - 1)
-
-    @staticmethod
-    def _combined(
-        earlier: Recipe | None, extractor: str | None, extraction: "Extraction"
-    ) -> tuple[Recipe, str | None]:
-        """The steps that have just run, over those of an input store that still hold."""
-        builder = extraction.builder
-        recipe = builder.recipe.model_copy(deep=True)
-        if recipe.features.kind != "none":
-            extractor = builder.extractor_name
-        if builder.relations:
-            for note in builder.relations.audit.report(predicted=recipe.detected):
-                log.warning(note)
-            recipe.relations.model = str(builder.relations.folder)
-        if earlier and not extraction.detects:
-            if earlier.detected or recipe.features.kind == "none":
-                recipe.detected, recipe.detector = earlier.detected, earlier.detector
-            recipe.features = (
-                earlier.features if recipe.features.kind == "none" else recipe.features
-            )
-            recipe.relations = recipe.relations if builder.relations else earlier.relations
-        return recipe, extractor
+    manifest = Manifest(
+        **contents,
+        files=join.files,
+        changes={reason: count for reason, count in sorted(collection.tally.items()) if count},
+        annotations=annotations,
+        extractor=extractor if spool.features.shape else None,
+        feature_shape=spool.features.shape,
+        map_shape=spool.maps.shape,
+        recipe=carry(recipe, draft) if recipe else None,
+    )
+    write_manifest(draft, manifest)
+    return _summary(manifest) | {"splits_origin": collection.splits_origin, "broken_photos": broken}
 
 
-def _keep_arrays(spool: Spool, draft: Path) -> None:
-    """Leaves the spool's features and maps in the store, and nothing else of it."""
-    (draft / spool.path.name).unlink()
-    for rows in (spool.features, spool.maps):
-        target = draft / rows.path.name
-        if rows.shape is None or rows.path != target:
-            target.unlink(missing_ok=True)
-        if rows.shape is not None and rows.path != target:
-            try:  # A link leaves the extraction whole until the store is.
-                os.link(rows.path, target)
-            except OSError:
-                shutil.copyfile(rows.path, target)
+def _summary(manifest: Manifest) -> dict[str, Any]:
+    counts, kinds = manifest.counts, ("objects", "predicates", "attributes")
+    return {key: sum(row[key] for row in counts.values()) for key in counts["train"]} | {
+        "splits": counts,
+        "files": [{"name": name, "format": kind} for name, kind in manifest.files],
+        "labels": {kind: len(getattr(manifest, kind)) for kind in kinds},
+        "features": manifest.extractor,
+        "changes": manifest.changes,
+    }

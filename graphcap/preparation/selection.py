@@ -1,6 +1,5 @@
 """Which of the joined images go into the store."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -18,10 +17,10 @@ def photo_of(key: Key, parts: Sequence[Part], finder: PhotoFinder) -> Path | Non
 
 
 def select_images(
-    join: Join, keep: str, finder: PhotoFinder, joins_captions: bool, tally: Counter[str]
+    join: Join, keep: str, finder: PhotoFinder, joins_captions: bool
 ) -> dict[Key, tuple[Part, ...]]:
     """Refuses a join that matches nothing."""
-    images = join.images
+    images, tally = join.images, join.context.tally
     files = some(name for name, _ in join.files)
 
     def having(test: Callable[[Part], bool]) -> set[Key]:

@@ -23,7 +23,7 @@ def preset_summaries(command: Command) -> Iterator[tuple[str, str]]:
 
 
 def find_preset(name: str | Path, command: Command, folder: Path = Path()) -> Path:
-    if str(name).endswith(".toml"):
+    if str(name).lower().endswith(".toml"):
         return folder / name
     if (file := preset_files(command).get(str(name))) is None:
         raise unknown_name(f"{command} preset", str(name), preset_files(command))

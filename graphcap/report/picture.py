@@ -21,7 +21,7 @@ from graphcap.outputs import whole_file
 from graphcap.pipeline import Pipeline
 from graphcap.vision.photos import Photo, PhotoFinder, is_photo, load_photo
 
-MAX_OBJECTS, MAX_LINKS = 20, 30
+MAX_OBJECTS, MAX_LINKS = 16, 30
 _TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # Labels are never formulas.
 
 
@@ -50,7 +50,7 @@ def draw(
 def _tag(axes: Axes, place: Any, text: str, colour: Any, style: str, **options: Any) -> Any:
     box = {"facecolor": colour, "edgecolor": "none", "boxstyle": style}
     return axes.text(
-        *place, textwrap.shorten(text, 30), color="white", bbox=box, **options, **_TEXT
+        place[0], place[1], textwrap.shorten(text, 30), color="white", bbox=box, **options, **_TEXT
     )
 
 
@@ -76,17 +76,17 @@ def _draw_boxes(
 
 
 def _layout(graph: SceneGraph) -> dict[int, np.ndarray]:
-    """Linked objects lie close, and those that nothing links a little further than any path."""
+    """Linked objects lie only a little closer than others, which leaves room for the predicates."""
     links = nx.empty_graph(graph.num_nodes)
     links.add_edges_from(graph.edge_index.T.tolist())
     paths = dict(nx.shortest_path_length(links))
-    apart = max((length for row in paths.values() for length in row.values()), default=0) / 2 + 1
-    distances = {i: {j: paths[i].get(j, apart) ** 0.6 for j in links} for i in links}
+    distances = {i: {j: min(paths[i].get(j, 2), 3) ** 0.3 for j in links} for i in links}
     return nx.kamada_kawai_layout(links, distances) if len(links) > 1 else {0: np.zeros(2)}
 
 
 def _draw_graph(axes: Axes, graph: SceneGraph, colours: list[Any]) -> None:
-    places, size = _layout(graph), 12 if graph.num_nodes <= 8 else 9
+    places, roomy = _layout(graph), graph.num_nodes <= 8
+    size = 12 if roomy else 9
     tags = [
         _tag(
             axes,
@@ -121,8 +121,20 @@ def _draw_graph(axes: Axes, graph: SceneGraph, colours: list[Any]) -> None:
         middle = (start + end) / 2 + bend / 2 * (end - start)[::-1] * [1, -1]
         middle += [0, -0.13] if subject == target else 0
         backing = {"facecolor": "white", "edgecolor": "none", "pad": 1}
-        centred = {"ha": "center", "va": "center", "fontsize": size - 2, "zorder": 5}
-        axes.text(*middle, "\n".join(names[:3]), bbox=backing, **centred, **_TEXT)
+        centred: dict[str, Any] = {
+            "ha": "center",
+            "va": "center",
+            "fontsize": size - 2,
+            "zorder": 5,
+        }
+        axes.text(
+            middle[0],
+            middle[1],
+            "\n".join(names[:2] if roomy else names[:1]),
+            bbox=backing,
+            **centred,
+            **_TEXT,
+        )
     if not graph.num_nodes:
         axes.text(0, 0, "No objects", ha="center", color="0.45")
     axes.set(xlim=(-1.35, 1.35), ylim=(-1.15, 1.15), aspect="equal")

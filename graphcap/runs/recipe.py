@@ -24,6 +24,10 @@ class Recipe(Settings):
     features: FeatureConfig = Field(default_factory=lambda: FeatureConfig(kind="none"))
     relations: RelationStep = Field(default_factory=RelationStep)
 
+    @property
+    def replaces_objects(self) -> bool:
+        return self.detected or self.features.kind == "grid"
+
     def within(self, folder: Path) -> "Recipe":
         """This recipe, pointing at the copies of its runs that a store or run carries."""
         recipe = self.model_copy(deep=True)

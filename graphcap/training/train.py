@@ -1,7 +1,7 @@
 """`train`: from a preset and a store to a run."""
 
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,6 @@ from graphcap.data.store import Store
 from graphcap.devices import pick_device
 from graphcap.errors import GraphcapError, unknown_name
 from graphcap.outputs import check_free_folder, sole_writer, whole_folder
-from graphcap.presets import load_preset, overlay, read_toml
 from graphcap.runs import folder as files
 from graphcap.runs.base import Run, write_config
 from graphcap.runs.captioning import CaptioningRun
@@ -20,13 +19,14 @@ from graphcap.runs.config import FusionConfig
 from graphcap.runs.detection import DetectionRun
 from graphcap.runs.ensemble import FUSION_TASK, encoder_for, member_folder, write_fusion
 from graphcap.runs.relations import RelationRun
-from graphcap.settings import Overrides, flatten, override, parse_overrides
+from graphcap.settings import Overrides, flatten, parse_overrides
 from graphcap.training.captions import CaptionObjective
 from graphcap.training.checkpoint import Progress, save_checkpoint
 from graphcap.training.detection import DetectionObjective
 from graphcap.training.loop import Trainer
 from graphcap.training.objective import Objective
 from graphcap.training.relations import RelationObjective
+from graphcap.training.request import Preset, Request
 
 TASKS: dict[str, tuple[type[Run], type[Objective]]] = {
     CaptioningRun.task: (CaptioningRun, CaptionObjective),
@@ -34,51 +34,6 @@ TASKS: dict[str, tuple[type[Run], type[Objective]]] = {
     DetectionRun.task: (DetectionRun, DetectionObjective),
 }
 _FREE_ON_RESUME = {"train.max_steps", "train.checkpoint_every", "train.patience"}
-
-Preset = str | Path | dict[str, Any]
-"""A preset's name, a TOML file, or its contents."""
-
-
-def _preset_values(preset: Preset) -> dict[str, Any]:
-    return preset if isinstance(preset, dict) else load_preset(preset)
-
-
-def _saved_values(run: Path) -> dict[str, Any]:
-    files.read_manifest(run)
-    return read_toml(run / files.CONFIG_FILE)
-
-
-def starting_values(preset: Preset | None, init: Path | None) -> dict[str, Any]:
-    """A new run's config before overrides. With `init`, a preset is a new recipe for that model."""
-    if init is None:
-        return _preset_values(preset or "default")
-    values = _saved_values(init)
-    if preset is None:
-        return values
-    return overlay({key: values[key] for key in values.keys() - {"train"}}, _preset_values(preset))
-
-
-@dataclass
-class Request:
-    store: Store
-    out: Path
-    preset: Preset | None
-    encoder: str | None
-    changes: dict[str, Any]
-    resume: bool
-    init: Path | None
-    overwrite: bool
-    accelerator: Accelerator
-    device: torch.device
-
-    def values(self) -> dict[str, Any]:
-        """The config as asked for: the earlier run's, under the preset, under the overrides."""
-        if self.resume:
-            values = overlay(_saved_values(self.out), _preset_values(self.preset or {}))
-        else:
-            values = starting_values(self.preset, self.init)
-        named = {"encoder.name": self.encoder} if self.encoder else {}
-        return overlay(values, override({}, self.changes | named))
 
 
 def train(
@@ -110,7 +65,7 @@ def train(
     if origin and origin.resolve().is_relative_to(out.resolve()):
         raise GraphcapError(f"--out would replace {init}, which --init reads. Choose another.")
     request = Request(
-        Store(data), out, preset, encoder, changes, resume, origin, overwrite, accelerator, chosen
+        Store(data), out, preset, encoder, changes, resume, origin, accelerator, chosen
     )
     with sole_writer(out) if accelerator.is_main_process else nullcontext():
         if not resume and accelerator.is_main_process:
@@ -118,10 +73,11 @@ def train(
         values = request.values()
         if values.get("task") == FUSION_TASK:
             return _train_members(request, values)
-        return _train_one(request, values)
+        return _fit(request, _set_up(request, values))
 
 
-def _train_one(request: Request, values: dict[str, Any]) -> dict[str, Any]:
+def _set_up(request: Request, values: dict[str, Any]) -> Objective:
+    """The run's objective, once its folder is ready to be continued."""
     task, store, out = values.get("task", CaptioningRun.task), request.store, request.out
     if task not in TASKS:
         raise unknown_name("task", task, [*TASKS, FUSION_TASK])
@@ -143,18 +99,21 @@ def _train_one(request: Request, values: dict[str, Any]) -> dict[str, Any]:
         run = objective_type.new_run(config, store)
     objective = objective_type(run.to(request.device), store)
 
-    request.accelerator.wait_for_everyone()
     if request.accelerator.is_main_process and request.resume:
         write_config(out, run.config)
     elif request.accelerator.is_main_process:
         _create_folder(request, run, objective)
+    return objective
+
+
+def _fit(request: Request, objective: Objective) -> dict[str, Any]:
     request.accelerator.wait_for_everyone()
-    progress = Trainer(objective, out, request.accelerator).fit()
+    progress = Trainer(objective, request.out, request.accelerator).fit()
     return {
-        "run": str(out),
+        "run": str(request.out),
         "steps": progress.step,
         "seconds": round(progress.seconds, 1),
-        "parameters": sum(parameter.numel() for parameter in run.model.parameters()),
+        "parameters": sum(parameter.numel() for parameter in objective.model.parameters()),
         "best_step": progress.best_step,
         "val": progress.best,
     }
@@ -188,27 +147,29 @@ def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
     config, out = FusionConfig.resolve(own), request.out
     if len(config.members) < 2 or len(config.weights) != len(config.members):
         raise GraphcapError("Late fusion needs two or more `members`, and as many `weights`.")
-    shared = dict(
-        flatten({key: values[key] for key in values.keys() - {"task", "members", "weights"}})
-    )
+    shared = dict(flatten({k: values[k] for k in values.keys() - {"task", "members", "weights"}}))
 
-    requests = []
-    for place, preset in enumerate(config.members):
-        folder = member_folder(out, place)
-        init = member_folder(request.init, place) if request.init else None
-        member = replace(request, out=folder, changes=shared, init=init, encoder=request.encoder)
-        member.resume = request.resume and files.is_run(folder)
-        if init or member.resume:
-            earlier = folder if member.resume or init is None else init
-            member.preset, member.encoder = None, encoder_for(earlier, request.encoder)
-        else:
-            member.preset = preset
-        requests.append((member, member.values()))
-        CaptioningRun.config_type.resolve(requests[-1][1])
-
+    # All members begin together, so that a bare --resume finds each with its settings.
     if not request.resume and request.accelerator.is_main_process:
         with whole_folder(out) as draft:
             write_fusion(draft, config)
-    members = [_train_one(member, member_values) for member, member_values in requests]
+            for place, preset in enumerate(config.members):
+                member = replace(request, out=member_folder(draft, place), changes=shared)
+                if request.init:
+                    member.init = member_folder(request.init, place)
+                    member.encoder = encoder_for(member.init, request.encoder)
+                    member.preset = None if request.preset is None else {}
+                else:
+                    member.preset = preset
+                _set_up(member, member.values())
+    request.accelerator.wait_for_everyone()
+
+    members = []
+    for folder in (member_folder(out, place) for place in range(len(config.members))):
+        encoder = encoder_for(folder, request.encoder)
+        member = replace(
+            request, out=folder, preset=None, encoder=encoder, changes=shared, resume=True
+        )
+        members.append(_fit(member, _set_up(member, member.values())))
     totals = {key: sum(run[key] for run in members) for key in ("steps", "seconds", "parameters")}
     return {"run": str(out), **totals, "members": members}

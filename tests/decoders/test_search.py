@@ -76,6 +76,17 @@ def test_a_model_that_never_ends_gives_its_best_unfinished_caption():
     assert search(table, beam_size=27, max_words=3) == best
 
 
+@pytest.mark.parametrize("length", [1, 2, 3])
+def test_repeats_can_be_forbidden(length):
+    def repeats(words):
+        runs = [tuple(words[at : at + length]) for at in range(len(words) - length + 1)]
+        return len(set(runs)) < len(runs)
+
+    table = tables(20, end=-30)
+    assert any(map(repeats, search(table, length_penalty=2)))
+    assert not any(map(repeats, search(table, length_penalty=2, no_repeat=length)))
+
+
 def test_no_caption_is_empty_or_holds_a_special_word():
     table = tables(10, end=5, unknown=10)
     drawn = sample(Markov(table), 10, 20, 5, CPU)

@@ -114,6 +114,11 @@ def test_a_tsv_row_that_does_not_decode(row, tmp_path, refusal):
     assert "line 2 (image 300104)" in refusal(tmp_path / "features.tsv")
 
 
+def test_a_tsv_id_that_a_spreadsheet_respelled(tmp_path, refusal):
+    (tmp_path / "features.tsv").write_text(scene.tsv_row("4.2E+01"))
+    assert "not a whole number" in refusal(tmp_path / "features.tsv")
+
+
 def test_a_join_that_matches_nothing(tmp_path, refusal):
     graphs = scene.scene_graphs(tmp_path)
     assert "image_data.json" in refusal(graphs, scene.captions(tmp_path, image_id=scene.GENOME_ID))

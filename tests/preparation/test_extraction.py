@@ -47,6 +47,16 @@ def test_a_broken_photo_is_named_and_the_rest_are_saved(toy, tmp_path, cli):
     )
 
 
+def test_missing_features_are_added_by_the_stores_own_extractor(toy, photo_store, tmp_path):
+    (tmp_path / "few").mkdir()
+    shutil.copy(toy.photo(), tmp_path / "few")
+    prepare(tmp_path / "part", toy.graphs, images=tmp_path / "few", overrides=toy.features)
+    prepare(tmp_path / "whole", tmp_path / "part", images=toy.photos)
+    assert SceneGraphDataset(tmp_path / "whole")[9].features.equal(
+        SceneGraphDataset(photo_store)[9].features
+    )
+
+
 def test_a_new_photo_gets_the_graph_that_the_store_would_hold(toy, store, detector, tmp_path):
     train(store, tmp_path / "relations", "motifnet-layout", overrides=TINY_RELATIONS)
     settings = toy.features | {"detector.size": 64, "detector.precision": "fp32"}

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -53,6 +54,24 @@ def test_resuming_in_mid_epoch_is_exact(preset, settings, store, tmp_path):
     train(store, tmp_path / "parts", preset, overrides=settings | {"train.max_steps": 4})
     train(store, tmp_path / "parts", overrides={"train.max_steps": 9}, resume=True)
     assert_same_weights(tmp_path / "whole", tmp_path / "parts")
+
+
+def test_a_fused_run_resumes_each_member_with_its_settings(photo_store, tmp_path, monkeypatch):
+    train(photo_store, tmp_path / "whole", "gcn-lstm", overrides=TINY)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(CaptionObjective, "validate", Mock(side_effect=KeyboardInterrupt))
+        train(photo_store, tmp_path / "parts", "gcn-lstm", overrides=TINY)
+    train(photo_store, tmp_path / "parts", resume=True)
+    for member in ("members/0", "members/1"):
+        assert_same_weights(tmp_path / "whole" / member, tmp_path / "parts" / member)
+    tuned = train(
+        photo_store,
+        tmp_path / "tuned",
+        "self-critical",
+        overrides=["train.epochs=1"],
+        init=tmp_path / "whole",
+    )
+    assert tuned["steps"] == 4
 
 
 def test_a_killed_run_resumes_to_the_same_weights_and_log(store, tmp_path):

@@ -19,7 +19,7 @@ from graphcap.outputs import write_json
 from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.config import CaptioningConfig
 from graphcap.settings import Overrides, override, parse_overrides
-from graphcap.training.train import starting_values
+from graphcap.training.request import starting_values
 
 FORMAT_VERSION = 1
 MARKER_FILE, LOCK_FILE = "ablation.json", ".lock"

@@ -1,0 +1,78 @@
+"""The half of `prepare` that needs no model: files are read, joined, split and cleaned."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from hashlib import blake2b
+from pathlib import Path
+
+from graphcap.data.cleaning import Cleaner
+from graphcap.data.joining import Join
+from graphcap.data.splits import assign_splits
+from graphcap.data.store import is_store
+from graphcap.formats.records import Context, ImageRecord, photo_record
+from graphcap.preparation.config import PrepareConfig
+from graphcap.preparation.selection import photo_of, select_images
+from graphcap.vision.photos import PhotoFinder
+
+
+@dataclass
+class Inputs:
+    graphs: list[Path]
+    captions: list[Path]
+    splits: list[Path]
+    images: Path | None
+
+    def fingerprint(self, config: PrepareConfig) -> str:
+        """Changes when the settings do, or any file that they or these inputs name."""
+        cuts = (config.objects, config.predicates, config.attributes)
+        named = [name for cut in cuts for name in (cut.aliases, cut.list)]
+        named += [config.detector.model, config.relations.model]
+        annotations = [*self.graphs, *self.captions]
+        companions = [
+            path.parent / name for path in annotations for name in ("splits", "image_data.json")
+        ]
+        digest = blake2b(config.model_dump_json().encode())
+        for path in map(
+            Path, filter(None, [*annotations, *companions, *self.splits, self.images, *named])
+        ):
+            for file in filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path]):
+                status = file.stat()
+                digest.update(repr((file.resolve(), status.st_size, status.st_mtime_ns)).encode())
+        return digest.hexdigest()
+
+
+class Collection:
+    """The images that go into a store. Their records wait in `folder` until it is closed."""
+
+    def __init__(self, inputs: Inputs, config: PrepareConfig, folder: Path) -> None:
+        self.finder, self.tally = PhotoFinder(inputs.images), Counter[str]()
+        cleaner = Cleaner(config.objects, config.predicates, config.attributes, self.tally)
+        self.join = join = Join(folder, cleaner, Context(self.tally, photo_size=self.finder.size))
+        join.read(inputs.graphs, "graphs")
+        join.read(inputs.captions, "captions")
+        if inputs.images and not (inputs.graphs or inputs.captions):
+            for path in self.finder.paths:
+                name = path.relative_to(inputs.images.resolve()).as_posix()
+                join.add(photo_record(name), inputs.images)
+
+        self.images = select_images(join, config.keep, self.finder, bool(inputs.captions))
+        self.has_objects = any(part.has_objects for parts in self.images.values() for part in parts)
+        files = [path for path in inputs.captions + inputs.graphs if not is_store(path)]
+        self.splits, self.splits_origin = assign_splits(
+            self.images, inputs.splits, files, config.splits, self.tally
+        )
+        self.tally["images dropped: in no split"] += len(self.images) - len(self.splits)
+        if cleaner.needs_counts:
+            training = (key for key, split in self.splits.items() if split == "train")
+            cleaner.keep_commonest(join.raw_records(training))
+
+    def records(self) -> Iterator[ImageRecord]:
+        for key, parts in self.images.items():
+            if key in self.splits:
+                record = self.join.merged(key, photo_of(key, parts, self.finder))
+                record.split = self.splits[key]
+                yield record
+
+    def close(self) -> None:
+        self.join.spool.discard_records()

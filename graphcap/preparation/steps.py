@@ -1,0 +1,55 @@
+"""Which models `prepare` has to run, and the recipe that a store records afterwards."""
+
+from collections.abc import Sequence
+
+from graphcap.data.store import Store
+from graphcap.errors import GraphcapError
+from graphcap.preparation.config import PrepareConfig
+from graphcap.runs.recipe import Recipe
+
+
+def inherited_recipe(stores: Sequence[Store]) -> Recipe | None:
+    for store in stores:
+        if store.manifest.recipe:
+            return Recipe.resolve(store.manifest.recipe).within(store.root)
+    return None
+
+
+def steps_to_run(
+    config: PrepareConfig,
+    earlier: Recipe | None,
+    has_photos: bool,
+    has_objects: bool,
+    has_features: bool,
+) -> Recipe | None:
+    """Photos bring features, and objects too where the files have none."""
+    features, asked = config.features.model_copy(), bool(config.features.model_fields_set)
+    detected = config.boxes == "detected" or (has_photos and not has_objects)
+    if not has_photos:
+        if detected or (asked and features.kind != "none"):
+            raise GraphcapError("Detections and features come from photos. Add --images FOLDER.")
+        features.kind = "none"
+    elif has_features and not asked:
+        # A store's features are completed by its own extractor. Those from files stay as they are.
+        features = (earlier or Recipe()).features
+    if not (detected or features.kind != "none" or config.relations.model):
+        return None
+    reuses_detector = earlier and not detected and not config.detector.model_fields_set
+    return Recipe(
+        detected=detected and features.kind != "grid",
+        detector=earlier.detector if earlier and reuses_detector else config.detector,
+        features=features,
+        relations=config.relations,
+    )
+
+
+def combined_recipe(earlier: Recipe | None, steps: Recipe) -> Recipe:
+    """The steps that have just run, with those of an input store whose results are still there."""
+    if earlier is None or steps.replaces_objects:
+        return steps
+    return Recipe(
+        detected=earlier.detected,
+        detector=steps.detector,
+        features=earlier.features if steps.features.kind == "none" else steps.features,
+        relations=steps.relations if steps.relations.model else earlier.relations,
+    )
