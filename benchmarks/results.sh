@@ -68,6 +68,12 @@ flickr8k() {
     score flickr-gcn-lstm-spa flickr-gcn-lstm/members/1 flickr
 }
 
+flickr8k_fusion() {
+    [ -d flickr-fused ] || graphcap fuse flickr-pixel2caption-att flickr-up-down \
+        --data flickr-grid --data flickr --out flickr-fused --value 0.3 --value 0.5 --value 0.7
+    score flickr-fused flickr-fused flickr-grid flickr
+}
+
 coco_store() {
     prepare coco-boxes --graphs "$data/coco/instances.json" --captions "$data/coco/captions.json" \
         --images "$data/coco/images" --set features.kind=none
@@ -131,5 +137,5 @@ gold_ablation() {
     graphcap ablate v-coco $encoders $study --set train.epochs=4 --out gold-ablation
 }
 
-tables="vrd relations detector pixels flickr8k coco bundled ablation gold_ablation"
+tables="vrd relations detector pixels flickr8k flickr8k_fusion coco bundled ablation gold_ablation"
 for table in ${@:-$tables}; do "$table"; done

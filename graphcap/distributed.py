@@ -1,27 +1,53 @@
 """Shares work between the processes of `torchrun` or `accelerate launch`."""
 
+import atexit
+import gc
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import torch.distributed as dist
 
+from graphcap.devices import pick_device
+
 T = TypeVar("T")
+
+
+def join_launch(device: str | None) -> str | None:
+    """Joins the other processes if a launcher started this one, and gives its own device."""
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        return device
+    from accelerate import PartialState
+
+    atexit.register(_leave)
+    return str(PartialState(cpu=pick_device(device).type == "cpu").device)
+
+
+def _leave() -> None:
+    """A group that outlives the interpreter can abort the process as it exits."""
+    if dist.is_initialized():
+        gc.collect()
+        dist.destroy_process_group()
 
 
 def rank_and_size() -> tuple[int, int]:
     return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
 
 
+def gather(own: T) -> list[T]:
+    """Every process's value, by rank."""
+    values: list[Any] = [own] * rank_and_size()[1]
+    if len(values) > 1:
+        dist.all_gather_object(values, own)
+    return values
+
+
 def map_shared(work: Callable[[np.ndarray], Sequence[T]], items: np.ndarray) -> list[T]:
     """Each process works on its share of `items`, and all get all results, in order, each once."""
     rank, size = rank_and_size()
-    results = list(work(np.array_split(items, size)[rank]))
-    if size == 1:
-        return results
-    gathered: list[Any] = [None] * size
-    dist.all_gather_object(gathered, results)
-    return [result for part in gathered for result in part]
+    share = np.array_split(items, size)[rank]
+    return [result for part in gather(list(work(share)) if len(share) else []) for result in part]
 
 
 def batches(items: np.ndarray, size: int) -> list[np.ndarray]:

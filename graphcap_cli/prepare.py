@@ -48,7 +48,7 @@ def prepare(
     )
     if as_json:
         printing.print_json(summary)
-    else:
+    elif printing.is_first_process():
         _print_summary(summary, out)
     if summary["broken_photos"]:
         raise Exit(1)

@@ -75,6 +75,8 @@ def _cell(value: Any) -> Text:
 
 
 def print_scores(result: Mapping[str, Any]) -> None:
+    if not is_first_process():
+        return
     if keys := [key for key in TITLES if key in result]:
         titles = [TITLES[key] for key in keys]
         print_table(["Images", *titles], [[result["images"], *(result[key] for key in keys)]])

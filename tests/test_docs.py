@@ -62,5 +62,5 @@ def test_the_graph_tutorial_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(python_blocks("tutorials/scene-graphs.md")), names)
-    assert names["riding"].caption != names["beside"].caption
+    assert "horse" in names["riding"].caption and "motorcycle" in names["edited"].caption
     assert (tmp_path / "graph.png").exists()

@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 
 import torch
 from PIL import Image, ImageDraw
@@ -49,6 +51,12 @@ TINY_DETECTOR = {
 
 def flags(settings):
     return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
+
+
+def in_two_processes(*arguments):
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    subprocess.run([*launcher, *loopback, *arguments], check=True, timeout=240)
 
 
 def write(path, value):

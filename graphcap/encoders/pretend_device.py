@@ -8,6 +8,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 from torch.utils.weak import WeakIdKeyDictionary
 
+_HOST = torch.device("cpu", 0)  # What a tensor on the host says that its device is.
+
 
 class WrongDevice(Exception):
     pass
@@ -32,10 +34,12 @@ class PretendDevice(TorchFunctionMode):
         tensors = [item for item in given if isinstance(item, Tensor)]
         host = [tensor for tensor in tensors if tensor in self.on_host]
         moves = name in ("to", "type_as", "copy_") and len(host) < len(tensors)
-        placed = moves or any(isinstance(item, torch.device) for item in given)
+        placed = moves or any(isinstance(x, torch.device) and x != _HOST for x in given)
         if not placed and len(host) < len(tensors) and any(tensor.dim() for tensor in host):
             raise WrongDevice(f"{name} would get tensors on two devices. Pass device=x.device.")
         result = func(*args, **kwargs or {})
+        if isinstance(result, torch.device) and host:
+            return _HOST
         if name == "cpu" and isinstance(result, Tensor):
             result, placed, host = result.clone(), False, tensors
         elif placed and host and result is args[0]:

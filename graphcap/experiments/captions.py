@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphcap.data.store import Store
-from graphcap.distributed import batches, map_shared
+from graphcap.distributed import batches, map_shared, rank_and_size
 from graphcap.errors import GraphcapError
 from graphcap.graph.labels import UNLABELLED
 from graphcap.graph.scene_graph import SceneGraph
@@ -146,7 +146,7 @@ def evaluate_captioner(
     if left_out := len(test.all_indices) - len(test.indices):
         reason = "no photo" if from_photos else f"under {min_objects} objects"
         scores.notes.append(f"{left_out:,} images with {reason} were left out.")
-    if output:
+    if output and rank_and_size()[0] == 0:
         ids = (test.store.identities[index][1] for index in test.indices)
         write_json(
             output,

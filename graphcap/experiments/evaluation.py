@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from graphcap.data.store import Store
+from graphcap.distributed import join_launch
 from graphcap.experiments.captions import CaptionTest, evaluate_captioner
 from graphcap.experiments.overlap import training_overlap
 from graphcap.experiments.relations import MODES, evaluate_relations, related_images
@@ -54,6 +55,7 @@ def evaluate(
         modes: For a relation run, some of "predcls", "sgcls" and "sgdet".
         unique_triplets: Count a repeated gold triplet once. The standard protocol counts each.
     """
+    device = join_launch(device)
     folder, stores, names = run_folder(run), open_stores(data), parse_metrics(metrics)
     task, store, runs = read_manifest(folder).task, stores[0], [folder]
     recipes: list[Recipe] = []

@@ -1,6 +1,6 @@
 """Scores a relation model: PredCls, and where there are photos SGCls and SGDet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,13 @@ import numpy as np
 from graphcap.builder import GraphBuilder
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
+from graphcap.distributed import map_shared
 from graphcap.errors import GraphcapError, unknown_name
+from graphcap.metrics.recall import Outcome
 from graphcap.progress import track
+from graphcap.runs.recall import RecallJudge
 from graphcap.runs.recipe import RelationStep
-from graphcap.runs.relations import RecallMeter, RelationRun
+from graphcap.runs.relations import RelationRun
 from graphcap.vision.photos import load_photo
 
 MODES = ("predcls", "sgcls", "sgdet")
@@ -43,7 +46,7 @@ def evaluate_relations(
     notes = []
     if "predcls" in modes:
         run.check_store(store, indices)
-        result |= run.predcls(store, indices, unique).scores()
+        result |= run.predcls(store, indices, unique)
         notes += run.audit.report()
     pictured = [index for index in indices if store.photos[index]]
     if from_photos := [mode for mode in MODES[1:] if mode in modes]:
@@ -67,14 +70,21 @@ def _from_photos(
     recipe.detector.model, recipe.relations = detector or recipe.detector.model, RelationStep()
     builder = GraphBuilder(recipe, run.device)
     builder.relations = run
-    meters = {mode: RecallMeter(store, run, unique) for mode in modes}
-    for index in track(indices, "SGCls and SGDet", len(indices)):
+    judge = RecallJudge(store, run.names, unique)
+
+    def outcomes(index: int) -> Iterator[Outcome]:
         photo = load_photo(str(store.photos[index]))
         gold = read_batch(store, [index], features=False).to(run.device)
         (found,) = builder.detector.detect([photo])
-        for mode, meter in meters.items():
-            given = mode == "sgcls"
+        for given in (mode == "sgcls" for mode in modes):
             objects = found.classify(gold.box) if given else found.best(_MIN_SCORE, _MAX_BOXES)
             predicted = run.predict(*builder.relation_inputs([photo], [objects]), refine=True)
-            meter.add_batch(np.array([index]), gold, *predicted, overlapping_only=not given)
-    return {mode: meter.scores() | {"images": meter.images} for mode, meter in meters.items()}
+            yield from judge.outcomes(
+                np.array([index]), gold, *predicted, overlapping_only=not given
+            )
+
+    def work(share: np.ndarray) -> list[list[Outcome]]:
+        return [list(outcomes(index)) for index in track(share, "SGCls and SGDet", len(share))]
+
+    by_mode = zip(modes, zip(*map_shared(work, np.array(indices)), strict=True), strict=True)
+    return {mode: judge.scores(own) | {"images": len(indices)} for mode, own in by_mode}

@@ -1,6 +1,7 @@
 """Relation recall by the standard protocol (Xu et al. 2017; mean recall: Tang et al. 2020)."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -29,45 +30,50 @@ class PredictedGraph(NamedTuple):
     """[pairs, predicates]: probabilities, without a column for "no relation"."""
 
 
-class Recall:
-    """Averages over the images that have relations. Mean recall averages over all `predicates`,
-    and one that never occurs scores zero.
+class Outcome(NamedTuple):
+    """For each gold triplet of an image: its predicate, and [2, triplets, CUTS] whether it was
+    found, with the graph constraint and then without.
     """
 
-    def __init__(self, predicates: int) -> None:
-        self.predicates, self.images = predicates, 0
-        self._recall = {True: np.zeros(len(CUTS)), False: np.zeros(len(CUTS))}
-        self._by_predicate: dict[tuple[bool, int], list[np.ndarray]] = defaultdict(list)
+    predicates: np.ndarray
+    found: np.ndarray
 
-    def add(self, gold: GoldGraph, predicted: PredictedGraph) -> None:
-        if not len(gold.triplets):
-            return
-        self.images += 1
-        subject, target, predicate = gold.triplets.T
-        same_object = pairwise_iou(gold.boxes, predicted.boxes, border=1) >= _MIN_IOU
-        same_object &= gold.labels[:, None] == predicted.labels
-        for constrained in (True, False):
-            pairs, guess = _ranked(predicted, constrained)
-            hits = same_object[subject][:, pairs[:, 0]] & same_object[target][:, pairs[:, 1]]
-            hits &= predicate[:, None] == guess
-            found = np.stack([hits[:, :cut].any(1) for cut in CUTS], axis=1)
-            self._recall[constrained] += found.mean(0)
-            for kind in np.unique(predicate).tolist():
-                self._by_predicate[constrained, kind].append(found[predicate == kind].mean(0))
 
-    def scores(self) -> dict[str, float]:
-        """Percentages: `recall_50`, `mean_recall_50`, and each again after `unconstrained_`."""
-        result = {}
-        for constrained, prefix in ((True, ""), (False, "unconstrained_")):
-            rows = [rows for (mode, _), rows in self._by_predicate.items() if mode == constrained]
-            mean = sum((np.mean(row, axis=0) for row in rows), np.zeros(len(CUTS)))
-            for name, values in (
-                ("recall", self._recall[constrained] / max(self.images, 1)),
-                ("mean_recall", mean / max(self.predicates, 1)),
-            ):
-                for cut, value in zip(CUTS, values, strict=True):
-                    result[f"{prefix}{name}_{cut}"] = 100 * float(value)
-        return result
+def match_triplets(gold: GoldGraph, predicted: PredictedGraph) -> Outcome:
+    """A prediction finds a triplet if all three labels agree, and both boxes at IoU 0.5."""
+    subject, target, predicate = gold.triplets.T
+    same_object = pairwise_iou(gold.boxes, predicted.boxes, border=1) >= _MIN_IOU
+    same_object &= gold.labels[:, None] == predicted.labels
+    found = []
+    for constrained in (True, False):
+        pairs, guess = _ranked(predicted, constrained)
+        hits = same_object[subject][:, pairs[:, 0]] & same_object[target][:, pairs[:, 1]]
+        hits &= predicate[:, None] == guess
+        found.append(np.stack([hits[:, :cut].any(1) for cut in CUTS], axis=1))
+    return Outcome(predicate, np.stack(found))
+
+
+def recall_scores(outcomes: Iterable[Outcome], predicates: int) -> dict[str, float]:
+    """Percentages: `recall_50`, `mean_recall_50`, and each again after `unconstrained_`.
+
+    Recall averages over the images that have relations. Mean recall averages over all
+    `predicates`, and one that never occurs scores zero.
+    """
+    by_image, by_predicate = [], defaultdict(list)
+    for kinds, found in (outcome for outcome in outcomes if len(outcome.predicates)):
+        by_image.append(found.mean(1))
+        for kind in np.unique(kinds).tolist():
+            by_predicate[kind].append(found[:, kinds == kind].mean(1))
+    tables = {
+        "recall": np.mean(by_image, axis=0),
+        "mean_recall": np.sum([np.mean(rows, 0) for rows in by_predicate.values()], 0) / predicates,
+    }
+    return {
+        f"{prefix}{name}_{cut}": 100 * float(table[mode, place])
+        for mode, prefix in enumerate(("", "unconstrained_"))
+        for name, table in tables.items()
+        for place, cut in enumerate(CUTS)
+    }
 
 
 def _ranked(graph: PredictedGraph, constrained: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -1,11 +1,8 @@
 """The slow half of `prepare`: models run over the images, and their results outlive a kill."""
 
-import json
 import logging
-import shutil
-from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -13,87 +10,76 @@ from PIL import Image
 
 from graphcap.builder import GraphBuilder
 from graphcap.data.graphs import graph_to_record, record_to_graph
-from graphcap.data.spool import Spool
 from graphcap.data.store import Annotation
 from graphcap.devices import pick_device, reuse_freed_memory
+from graphcap.distributed import gather, join_launch, rank_and_size
 from graphcap.errors import GraphcapError
 from graphcap.formats.records import ImageRecord
-from graphcap.outputs import write_json
+from graphcap.preparation.journal import Journal
 from graphcap.progress import progress_bar
 from graphcap.runs.recipe import Recipe
 from graphcap.vision.photos import load_photos
 
 log = logging.getLogger(__name__)
 
-_STATE_FILE = "state.json"
 _PHOTOS_PER_BATCH, _GRAPHS_PER_BATCH = 4, 128
 _BATCHES_PER_SAVE = 8
 
 
 class Extraction:
-    """Keeps its results in `folder`. The same `fingerprint` takes up where the last one stopped."""
+    """Works in `folder`. The same `fingerprint` takes up where the last one stopped."""
 
     def __init__(self, folder: Path, recipe: Recipe, fingerprint: str, device: str | None) -> None:
-        self.folder, self.fingerprint, self.recipe = (
-            folder,
-            fingerprint,
-            recipe.model_copy(deep=True),
-        )
-        self.builder = builder = GraphBuilder(recipe, pick_device(device))
+        self.builder = builder = GraphBuilder(recipe, pick_device(join_launch(device)))
+        self.recipe = recipe.model_copy(deep=True)
         if builder.relations:
             self.recipe.relations.model = str(builder.relations.folder)
         self.extractor = None if recipe.features.kind == "none" else builder.extractor_name
         self.detects = recipe.replaces_objects
         self.reads_photos = self.detects or builder.needs_photos
-        state = folder / _STATE_FILE
-        saved = json.loads(state.read_bytes()) if state.exists() else {}
-        if saved.get("fingerprint") != fingerprint:
-            shutil.rmtree(folder, ignore_errors=True)
-            saved = {}
-        folder.mkdir(exist_ok=True)
-        self.spool = Spool(folder)
-        self.positions = self.spool.rewind(saved.get("bytes", 0))
-        for name, rows in (("features", self.spool.features), ("maps", self.spool.maps)):
-            shape, count = saved.get(name, (None, 0))
-            rows.shape = shape and tuple(shape)
-            rows.truncate(count)
-        self.broken: list[str] = saved.get("broken", [])
-        self.tally = Counter[str](saved.get("tally", {}))
-        if self.positions:
-            log.info(f"Resuming after {len(self.positions):,} images.")
+        self.folder, (self.rank, self.processes) = folder, rank_and_size()
+        own = folder / str(self.rank) if self.processes > 1 else folder
+        self.journal = Journal(own, f"{fingerprint} / {self.processes}")
 
     def run(
         self, records: Iterator[ImageRecord], total: int, annotations: list[Annotation]
-    ) -> Iterator[ImageRecord]:
-        """All records with their predictions. Predicted relations are added to `annotations`."""
+    ) -> Journal:
+        """All records with their predictions, or none in any process but the first.
+
+        Predicted relations are added to `annotations`.
+        """
         reuse_freed_memory()
-        if relations := self.builder.relations:
+        journal, relations = self.journal, self.builder.relations
+        if relations:
             self.predicted_by = (len(annotations),)
             annotations.append(Annotation("predicted", None, list(relations.names.predicates[1:])))
-        for _ in self.positions:
-            next(records)
+        if len(journal):
+            log.info(f"Resuming after {len(journal):,} images.")
+        share = islice(records, self.rank + len(journal) * self.processes, None, self.processes)
         size = _PHOTOS_PER_BATCH if self.reads_photos else _GRAPHS_PER_BATCH
-        with self._tidy(), progress_bar("Building graphs", total, len(self.positions)) as advance:
-            for number, batch in enumerate(_batches(records, size, self._is_work), 1):
-                self.positions += [self.spool.add(record) for record in self._process(batch)]
-                advance(len(batch))
-                if number % _BATCHES_PER_SAVE == 0:
-                    self._save()
-        self._save()
+        try:
+            with progress_bar("Building graphs", total // self.processes, len(journal)) as advance:
+                for number, batch in enumerate(_batches(share, size, self._is_work), 1):
+                    for record in self._process(batch):
+                        journal.add(record)
+                    advance(len(batch))
+                    if number % _BATCHES_PER_SAVE == 0:
+                        journal.save()
+        except BaseException:
+            journal.abandon()
+            raise
+        journal.save()
         for note in relations.audit.report(predicted=self.detects) if relations else ():
             log.warning(note)
-        return map(self.spool.get, self.positions)
+        return journal if self.processes == 1 else self._pooled(journal)
 
-    @contextmanager
-    def _tidy(self) -> Iterator[None]:
-        """A failure before the first save leaves nothing worth keeping."""
-        try:
-            yield
-        except BaseException:
-            self.spool.close()
-            if not (self.folder / _STATE_FILE).exists():
-                shutil.rmtree(self.folder)
-            raise
+    def _pooled(self, own: Journal) -> Journal:
+        own.spool.close()
+        pooled = Journal(self.folder / f"pooled-{self.rank}", own.fingerprint)
+        folders = gather(own.folder)
+        if self.rank == 0:
+            pooled.interleave([Journal(folder, own.fingerprint) for folder in folders])
+        return pooled
 
     def _is_work(self, record: ImageRecord) -> bool:
         has_input = self.detects or record.objects is not None
@@ -107,7 +93,7 @@ class Extraction:
             for place, photo in zip(list(places), loaded, strict=True):
                 if isinstance(photo, GraphcapError):
                     log.error(str(photo))
-                    self.broken.append(str(records[place].photo))
+                    self.journal.broken_photos.append(str(records[place].photo))
                     records[place].photo = None
                     places.remove(place)
                 else:
@@ -135,21 +121,14 @@ class Extraction:
             record.features = record.feature_map = None
             record.objects = record.objects and [replace(o, feature_row=-1) for o in record.objects]
         if self.detects or self.builder.relations:
-            self.tally["relations replaced: by predictions"] += len(record.relations or ())
+            self.journal.tally["relations replaced: by predictions"] += len(record.relations or ())
             record.relations, record.annotated_by = None, ()
         if self.detects:
-            self.tally["objects replaced: by detections or grid cells"] += len(record.objects or ())
+            self.journal.tally["objects replaced: by detections or grid cells"] += len(
+                record.objects or ()
+            )
             record.objects = None
         return record
-
-    def _save(self) -> None:
-        spool = self.spool
-        state = {"fingerprint": self.fingerprint, "bytes": spool.flush()}
-        rows = {"features": spool.features, "maps": spool.maps}
-        sizes = {name: (file.shape, len(file)) for name, file in rows.items()}
-        write_json(
-            self.folder / _STATE_FILE, state | sizes | {"broken": self.broken, "tally": self.tally}
-        )
 
 
 def _batches(

@@ -1,9 +1,11 @@
 """`prepare`: annotation files, photos and predicted relations into a store."""
 
+import os
 import shutil
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from graphcap.data.store import MANIFEST_FILE, Manifest, write_manifest
@@ -60,8 +62,11 @@ def prepare(
         raise GraphcapError("There is nothing to prepare. Give --graphs, --captions or --images.")
     out = Path(out)
     check_free_folder(out, overwrite, MANIFEST_FILE)
+    workshop = beside(out, "extraction")
+    if os.environ.get("RANK", "0") != "0":  # It helps with the extraction, and keeps nothing.
+        with TemporaryDirectory(dir=workshop.parent, prefix=".") as scratch:
+            return _write_store(Path(scratch), workshop, inputs, config, device)
     with sole_writer(out):
-        workshop = beside(out, "extraction")
         with whole_folder(out) as draft:
             summary = _write_store(draft, workshop, inputs, config, device)
         shutil.rmtree(workshop, ignore_errors=True)
@@ -81,11 +86,11 @@ def _write_store(
             from graphcap.preparation.extraction import Extraction
 
             extraction = Extraction(workshop, steps, inputs.fingerprint(config), device)
-            records = extraction.run(map(spool.with_arrays, records), total, annotations)
+            journal = extraction.run(map(spool.with_arrays, records), total, annotations)
+            records, spool, broken = iter(journal), journal.spool, journal.broken_photos
             recipe = combined_recipe(recipe, extraction.recipe)
             extractor = extraction.extractor or extractor
-            spool, broken = extraction.spool, extraction.broken
-            collection.tally.update(extraction.tally)
+            collection.tally.update(journal.tally)
         contents = ImageWriter().write(draft, track(records, "Writing", total))
         spool.leave_arrays_in(draft)
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphcap.data.store import Store
+from graphcap.distributed import gather
 from graphcap.errors import GraphcapError, some
 from graphcap.graph.labels import UNKNOWN, Labels, translation
 from graphcap.graph.scene_graph import NAMED_FIELDS, SceneGraph
@@ -63,6 +64,13 @@ class NameAudit:
 
     def report(self, predicted: bool = False) -> list[str]:
         """Checks, gives a line on each field that had unknown names, and starts afresh."""
+        shares = gather((self.seen, self.unknown, self.shared))
+        self._reset()
+        for seen, unknown, shared in shares:  # Of each process, if several share the work.
+            self.seen += seen
+            self.shared |= shared
+            for field in self.fields:
+                self.unknown[field] += unknown[field]
         self.check(predicted)
         notes = [self._note(field) for field in self.fields if self.unknown[field]]
         self._reset()

@@ -1,6 +1,6 @@
 """A relation model with its label names."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +9,12 @@ from torch import Tensor
 
 from graphcap.data.dataset import read_batch, read_maps
 from graphcap.data.store import Store
+from graphcap.distributed import map_shared
 from graphcap.errors import GraphcapError
-from graphcap.graph.geometry import overlap
 from graphcap.graph.indexing import ordered_pairs
-from graphcap.graph.labels import UNKNOWN, Labels, distinct, translation
+from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.metrics.recall import GoldGraph, PredictedGraph, Recall
+from graphcap.metrics.recall import Outcome
 from graphcap.progress import track
 from graphcap.relations.frequency import Frequency
 from graphcap.relations.interface import NO_RELATION, Prediction, RelationModel
@@ -23,6 +23,7 @@ from graphcap.relations.pair_classifier import PairClassifier
 from graphcap.runs.base import Run
 from graphcap.runs.config import RelationConfig
 from graphcap.runs.names import NameAudit
+from graphcap.runs.recall import RecallJudge
 
 MODELS: dict[str, Callable[..., RelationModel]] = {
     "motifnet": MotifNet,
@@ -118,56 +119,15 @@ class RelationRun(Run[RelationConfig, RelationModel]):
     def stored_batches(self, store: Store, indices: np.ndarray) -> list[np.ndarray]:
         return [indices[part] for part in self.affordable(store.lengths("label")[indices])]
 
-    def predcls(self, store: Store, indices: np.ndarray, unique: bool = False) -> "RecallMeter":
+    def predcls(self, store: Store, indices: np.ndarray, unique: bool = False) -> dict[str, float]:
         """Recall from the gold boxes and labels."""
-        meter = RecallMeter(store, self, unique)
-        for part in track(chunks := self.stored_batches(store, indices), "PredCls", len(chunks)):
-            gold, maps = self.read(store, part)
-            meter.add_batch(part, gold, *self.predict(gold, maps))
-        return meter
+        judge = RecallJudge(store, self.names, unique)
 
+        def work(share: np.ndarray) -> list[Outcome]:
+            outcomes: list[Outcome] = []
+            for part in track(parts := self.stored_batches(store, share), "PredCls", len(parts)):
+                gold, maps = self.read(store, part)
+                outcomes += judge.outcomes(part, gold, *self.predict(gold, maps))
+            return outcomes
 
-class RecallMeter(Recall):
-    """`Recall` of a run's predictions against a store, with labels matched by name."""
-
-    def __init__(self, store: Store, run: RelationRun, unique: bool = False) -> None:
-        """`unique` counts a repeated gold triplet once; the standard protocol counts each."""
-        super().__init__(len(store.names.predicates))
-        self.unique, self.objects = unique, distinct((UNKNOWN, *store.names.objects))
-        self.sizes = np.stack([store.column("width"), store.column("height")] * 2, axis=1)
-        # A gold predicate that the run lacks keeps a number of its own, and is never found.
-        predicates = distinct((*run.names.predicates[1:], *store.names.predicates))
-        self.predicate_of = np.array(translation(store.names.predicates, predicates))
-
-    def add_batch(
-        self,
-        indices: np.ndarray,
-        gold: SceneGraph,
-        found: SceneGraph,
-        pairs: Tensor,
-        probabilities: Tensor,
-        overlapping_only: bool = False,
-    ) -> None:
-        if overlapping_only and (touching := overlap(*found.box[pairs]) > 0).any():
-            pairs, probabilities = pairs[:, touching], probabilities[touching]
-        repeats = 1 if self.unique else gold.edge_count.cpu().numpy()
-        triplets = torch.stack([*gold.edge_index, gold.edge_type], dim=1).cpu().numpy()
-        triplets = triplets.repeat(repeats, axis=0)
-        triplets[:, 2] = self.predicate_of[triplets[:, 2]]
-        all_pairs, table = pairs.T.cpu().numpy(), probabilities[:, 1:].cpu().numpy()
-        for (boxes, labels, _, start, end), (*nodes, first, last) in zip(
-            self._nodes(gold, indices), self._nodes(found, indices), strict=True
-        ):
-            own = triplets[(start <= triplets[:, 0]) & (triplets[:, 0] < end)] - [start, start, 0]
-            rows = slice(*np.searchsorted(all_pairs[:, 0], [first, last]))
-            predicted = PredictedGraph(*nodes, all_pairs[rows] - first, table[rows])  # type: ignore[call-arg]
-            self.add(GoldGraph(boxes, labels, own), predicted)
-
-    def _nodes(self, graph: SceneGraph, indices: np.ndarray) -> Iterator[tuple]:
-        """For each graph: boxes in pixels, labels by the store's names, scores, and its range."""
-        box, label, score, ptr = (
-            graph[key].cpu().numpy() for key in ("box", "label", "score", "ptr")
-        )
-        label = np.array(translation(graph.names.objects, self.objects), dtype=int)[label]
-        for size, start, end in zip(self.sizes[indices], ptr[:-1], ptr[1:], strict=True):
-            yield box[start:end] * size, label[start:end], score[start:end], start, end
+        return judge.scores(map_shared(work, indices))

@@ -160,5 +160,5 @@ class RelationObjective(Objective[RelationRun]):
         return graph.replace(box=box, edge_type=kind), maps
 
     def validate(self) -> dict[str, float]:
-        scores = self.run.predcls(self.store, self.held_out).scores()
+        scores = self.run.predcls(self.store, self.held_out)
         return {key: scores[key] for key in ("recall_50", "mean_recall_50")}

@@ -10,6 +10,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from graphcap.data.store import Store
 from graphcap.devices import pick_device
+from graphcap.distributed import join_launch
 from graphcap.errors import GraphcapError, unknown_name
 from graphcap.outputs import check_free_folder, sole_writer, whole_folder
 from graphcap.runs import folder as files
@@ -51,7 +52,7 @@ def train(
 
     `resume` continues `out` exactly, or raises. `init` starts from another run's best weights.
     """
-    out, chosen = Path(out), pick_device(device)
+    out, chosen = Path(out), pick_device(join_launch(device))
     if resume and overwrite:
         raise GraphcapError("Give either --resume or --overwrite.")
     accelerator = Accelerator(
@@ -60,7 +61,6 @@ def train(
         device_placement=False,
         kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
     )
-    chosen = accelerator.device if accelerator.num_processes > 1 else chosen
     changes, origin = parse_overrides(overrides), Path(init) if init else None
     if origin and origin.resolve().is_relative_to(out.resolve()):
         raise GraphcapError(f"--out would replace {init}, which --init reads. Choose another.")

@@ -2,19 +2,18 @@ import numpy as np
 import pytest
 
 from graphcap.metrics.precision import mean_average_precision
-from graphcap.metrics.recall import GoldGraph, PredictedGraph, Recall
+from graphcap.metrics.recall import GoldGraph, PredictedGraph, match_triplets, recall_scores
 
 BOXES = np.array([[0, 0, 9, 9], [20, 0, 29, 9], [40, 0, 49, 9]], dtype=float)
 LABELS = np.array([1, 2, 3])
 
 
 def recall_of(triplets, pairs, predicates, boxes=BOXES, labels=LABELS, scores=None):
-    meter = Recall(predicates=2)
     scores = np.ones(len(boxes)) if scores is None else scores
     predicted = PredictedGraph(boxes, labels, scores, np.array(pairs), np.array(predicates))
-    meter.add(GoldGraph(BOXES, LABELS, np.array(triplets)), predicted)
-    meter.add(GoldGraph(BOXES, LABELS, np.zeros((0, 3), int)), predicted)  # Counts for nothing.
-    return meter.scores()
+    unrelated = np.zeros((0, 3), int)  # Such an image counts for nothing.
+    golds = [GoldGraph(BOXES, LABELS, np.array(rows)) for rows in (triplets, unrelated)]
+    return recall_scores([match_triplets(gold, predicted) for gold in golds], predicates=2)
 
 
 def test_the_constraint_allows_a_pair_one_predicate_and_repeats_count_each():

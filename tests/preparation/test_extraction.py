@@ -1,10 +1,11 @@
 import shutil
 
+import numpy as np
 import pytest
 import scene
 from graph_strategies import assert_same
 from PIL import Image
-from toy import TINY, TINY_RELATIONS, flags
+from toy import TINY, TINY_RELATIONS, flags, in_two_processes
 
 from graphcap import GraphcapError, Pipeline, SceneGraphDataset, evaluate, prepare, train
 from graphcap.builder import GraphBuilder
@@ -31,6 +32,18 @@ def test_extraction_resumes_after_a_kill(toy, photo_store, tmp_path, monkeypatch
     assert [path.name for path in tmp_path.iterdir()] == ["store"]
     for name in ("features.f16", "maps.f16", "images.arrow"):
         assert (tmp_path / "store" / name).read_bytes() == (photo_store / name).read_bytes()
+
+
+def test_two_processes_extract_what_one_does(toy, photo_store, tmp_path):
+    inputs = "--graphs", toy.graphs, "--captions", toy.captions, "--images", toy.photos
+    options = *flags(toy.features | {"features.union": True}), "--device", "cpu"
+    in_two_processes(
+        "-m", "graphcap_cli", "prepare", *inputs, *options, "--out", tmp_path / "store"
+    )
+    assert [path.name for path in tmp_path.iterdir()] == ["store"]
+    two, one = Store(tmp_path / "store"), Store(photo_store)
+    assert two.manifest == one.manifest
+    assert abs(two.features[np.arange(128)] - one.features[np.arange(128)]).max() < 1e-2
 
 
 def test_a_broken_photo_is_named_and_the_rest_are_saved(toy, tmp_path, cli):

@@ -1,3 +1,4 @@
+import errno
 import json
 import shutil
 import signal
@@ -9,10 +10,11 @@ from unittest.mock import Mock
 import pytest
 import torch
 from safetensors.torch import load_file
-from toy import TINY, TINY_RELATIONS, flags
+from toy import TINY, TINY_RELATIONS, flags, in_two_processes
 
 from graphcap import GraphcapError, evaluate, prepare, train
 from graphcap.outputs import sole_writer
+from graphcap.runs import base
 from graphcap.runs.config import TrainConfig
 from graphcap.training.captions import CaptionObjective
 from graphcap.training.optimization import learning_rate
@@ -87,6 +89,28 @@ def test_a_killed_run_resumes_to_the_same_weights_and_log(store, tmp_path):
     train(store, tmp_path / "whole", overrides=settings)
     assert_same_weights(tmp_path / "whole", out)
     assert logged(out, "loss") == logged(tmp_path / "whole", "loss")
+
+
+@pytest.mark.parametrize("failing_write", [2, 3, 4])
+def test_a_full_disk_costs_only_the_steps_since_the_checkpoint(
+    failing_write, store, tmp_path, cli, monkeypatch
+):
+    settings, save_file, writes = TINY | {"train.checkpoint_every": 2}, base.save_file, []
+
+    def until_full(tensors, path, metadata):
+        writes.append(path)
+        if len(writes) == failing_write:
+            path.write_bytes(b"half a file")
+            raise OSError(errno.ENOSPC, "No space left on device")
+        save_file(tensors, path, metadata)
+
+    monkeypatch.setattr(base, "save_file", until_full)
+    status, _, err = cli("train", store, "--out", tmp_path / "run", *flags(settings))
+    assert status == 2 and "free space" in err
+    train(store, tmp_path / "run", resume=True)
+    train(store, tmp_path / "whole", overrides=settings)
+    for name in ("model.safetensors", "config.toml"):
+        assert (tmp_path / "run" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
 
 
 def test_resume_never_starts_again_or_changes_course(toy, store, run, tmp_path):
@@ -173,6 +197,7 @@ def test_two_processes_reach_the_weights_and_scores_of_one(store, tmp_path):
     settings |= {"nodes.dropout": 0, "decoder.dropout": 0, "decoder.batch_norm": False}
     settings |= {"train.learning_rate": 0.5}
     names = ["lstm", "lstm-attention", "top-down", "transformer"]
+    train(store, tmp_path / "relations", "frequency")
     script = tmp_path / "both.py"
     script.write_text(
         "import graphcap\n"
@@ -180,12 +205,17 @@ def test_two_processes_reach_the_weights_and_scores_of_one(store, tmp_path):
         f"    settings = {settings} | {{'decoder.name': name}}\n"
         f"    graphcap.train({str(store)!r}, {str(tmp_path)!r} + '/two-' + name, "
         "overrides=settings, device='cpu')\n"
+        "for name in ('two-lstm', 'relations'):\n"
+        f"    run = {str(tmp_path)!r} + '/' + name\n"
+        f"    result = graphcap.evaluate(run, {str(store)!r}, metrics='cider', device='cpu')\n"
+        "    open(run + '.scores', 'w').write(repr(result))\n"
     )
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([*launcher, *loopback, script], check=True, timeout=240)
+    in_two_processes(script)
     for name in names:
         one, two = tmp_path / f"one-{name}", tmp_path / f"two-{name}"
         train(store, one, overrides=settings | {"decoder.name": name}, device="cpu")
         assert_same_weights(one, two, tolerance=1e-5)
         assert logged(one, "bleu_1") == logged(two, "bleu_1")
+    for name in ("two-lstm", "relations"):
+        alone = evaluate(tmp_path / name, store, metrics="cider", device="cpu")
+        assert (tmp_path / f"{name}.scores").read_text() == repr(alone)

@@ -1,0 +1,148 @@
+"""Drives the peers' own code, from checkouts that the user provides."""
+
+import contextlib
+import io
+import runpy
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+from pycocoevalcap.cider.cider import Cider
+from torch import Tensor, nn
+
+from graphcap.runs.captioning import CaptioningRun
+from graphcap.text.vocabulary import END, START, UNKNOWN
+
+
+class _Reward(Cider):
+    """The peer's scorer is a submodule of its own. pycocoevalcap's is the same algorithm."""
+
+    def compute_score(self, references: Any, results: Any) -> Any:
+        return super().compute_score(references, {r["image_id"]: r["caption"] for r in results})
+
+
+class UpDownPeer:
+    """ImageCaptioning.pytorch's Up-Down, with weights that compute what `run` computes."""
+
+    def __init__(self, peers: Path, run: CaptioningRun) -> None:
+        root = peers / "ImageCaptioning.pytorch"
+        sys.path.insert(0, str(root))
+        # Its package imports every model, and with them libraries that Up-Down does not need.
+        models = sys.modules["captioning.models"] = ModuleType("captioning.models")
+        models.__path__ = [str(root / "captioning" / "models")]
+        stand_ins = {
+            name: mock.MagicMock() for name in ("six", "six.moves") if not find_spec("six")
+        }
+        sys.modules.update(stand_ins)
+        with contextlib.redirect_stdout(io.StringIO()):
+            import_module("captioning.utils.rewards").CiderD_scorer = _Reward()  # type: ignore[attr-defined]
+        decoder, width = run.config.decoder, run.manifest.feature_width
+        options = SimpleNamespace(
+            vocab_size=len(run.words) - 1,
+            vocab={},
+            input_encoding_size=decoder.embedding,
+            rnn_size=decoder.hidden,
+            att_hid_size=decoder.attention,
+            num_layers=2,
+            drop_prob_lm=decoder.dropout,
+            fc_feat_size=width,
+            att_feat_size=width,
+            max_length=run.config.search.max_words,
+            label_smoothing=0,
+            structure_loss_type="new_self_critical",
+            use_ppo=0,
+            sc_sample_method="greedy",
+            sc_beam_size=1,
+            train_sample_method="sample",
+            train_beam_size=1,
+            train_sample_n=run.config.loss.samples,
+            cider_reward_weight=1,
+            bleu_reward_weight=0,
+        )
+        self.model = import_module("captioning.models.AttModel").UpDownModel(options).to(run.device)
+        self.loss = import_module("captioning.modules.loss_wrapper").LossWrapper(
+            self.model, options
+        )
+        self.optimizer = torch.optim.Adam(self.model.parameters(), 1e-9)
+        self._copy_weights(run.model.state_dict())
+
+    @torch.no_grad()
+    def _copy_weights(self, ours: dict[str, Tensor], shift: float = 8.0) -> None:
+        """Its three ReLUs are kept open by a shift, which the next layer's bias takes out again."""
+        decoder = {key.removeprefix("decoder."): value for key, value in ours.items()}
+        project, project_bias = (
+            ours[f"branches.0.embedding.features.{k}"] for k in ("weight", "bias")
+        )
+        hidden = decoder["output.weight"].size(1)
+        from_second, from_first = decoder["first_gates.weight"].split(hidden, 1)
+        context, first, second = decoder["second_gates.weight"].split(hidden, 1)
+        shifted = torch.cat([decoder["mean_gates.weight"], decoder["word_gates.weight"]], 1)
+        embedding, output_bias = decoder["embedding.weight"] + shift, decoder["output.bias"].clone()
+        embedding[END] = embedding[START]  # It has one token for both.
+        output_bias[[START, UNKNOWN]] = -1e4
+        key = decoder["attentions.0.key.weight"]
+        theirs = {
+            "embed.0.weight": embedding,
+            **{f"{name}.0.weight": project for name in ("fc_embed", "att_embed")},
+            **{f"{name}.0.bias": project_bias + shift for name in ("fc_embed", "att_embed")},
+            "ctx2att.weight": key,
+            "ctx2att.bias": decoder["attentions.0.key.bias"] - shift * key.sum(1),
+            "core.attention.h2att.weight": decoder["attentions.0.query.weight"],
+            "core.attention.alpha_net.weight": decoder["attentions.0.score.weight"],
+            "core.att_lstm.weight_ih": torch.cat([from_second, shifted], 1),
+            "core.att_lstm.weight_hh": from_first,
+            "core.att_lstm.bias_ih": decoder["word_gates.bias"] - shift * shifted.sum(1),
+            "core.lang_lstm.weight_ih": torch.cat([context, first], 1),
+            "core.lang_lstm.weight_hh": second,
+            "core.lang_lstm.bias_ih": decoder["second_gates.bias"] - shift * context.sum(1),
+            "logit.weight": decoder["output.weight"],
+            "logit.bias": output_bias,
+        }
+        for name, parameter in self.model.named_parameters():
+            parameter.copy_(theirs.get(name, torch.zeros_like(parameter)))
+
+    def train_step(self, features: Tensor, labels: Tensor, self_critical: bool) -> None:
+        """`labels` is [images, captions, steps], with a zero before and after the words."""
+        self.model.train()
+        masks = torch.cat([torch.ones_like(labels[..., :2]), labels[..., 1:-1] > 0], -1).float()
+        truths = list(labels[..., 1:-1].cpu().numpy())
+        inputs = features.mean(1), features, labels, masks, None, truths, np.arange(len(labels))
+        self.optimizer.zero_grad()
+        with contextlib.redirect_stdout(io.StringIO()):
+            self.loss(*inputs, self_critical, False, False)["loss"].backward()
+        nn.utils.clip_grad_value_(self.model.parameters(), 0.1)
+        self.optimizer.step()
+
+    @torch.no_grad()
+    def beam_search(self, features: Tensor, width: int) -> Tensor:
+        options = {"beam_size": width, "sample_n": 1}
+        return self.model.eval()(features.mean(1), features, None, opt=options, mode="sample")[0]
+
+
+def xmodaler_encoder(peers: Path, channels: int, labels: int) -> Any:
+    """A function from [graphs, nodes, channels] and [graphs, nodes, nodes] labels to new nodes."""
+    config = mock.MagicMock(configurable=lambda function: function)
+    registry = mock.MagicMock()
+    registry.ENCODER_REGISTRY.register.return_value = lambda cls: cls
+    stand_ins = {
+        "xmodaler": mock.MagicMock(),
+        "xmodaler.config": config,
+        "xmodaler.build": registry,
+    }
+    file = peers / "xmodaler" / "xmodaler" / "modeling" / "encoder" / "gcn_encoder.py"
+    # The rest of its package needs libraries that the encoder does not, and it insists on CUDA.
+    with mock.patch.dict(sys.modules, stand_ins), mock.patch.object(Tensor, "cuda", lambda x: x):
+        encoder = runpy.run_path(str(file), run_name="xmodaler.encoder")["GCNEncoder"]
+        module = encoder(in_dim=channels, out_dim=channels, relation_num=labels + 1, dropout=0.0)
+
+    def encode(x: Tensor, relations: Tensor) -> Tensor:
+        inputs = {config.kfg.ATT_FEATS: x, config.kfg.RELATION: relations}
+        return module.to(x.device)(inputs, mode="v")[config.kfg.ATT_FEATS]
+
+    return encode
