@@ -132,10 +132,17 @@ ablation() {
     graphcap ablate coco $encoders $study --set train.epochs=1 --out ablation
 }
 
+decoders() {
+    coco_store
+    graphcap ablate coco-boxes $study --set train.epochs=1 --seeds 2 --out decoders \
+        --encoders gated-gcn --vary decoder.name=top-down,transformer
+}
+
 gold_ablation() {
     prepare v-coco --graphs "$data/v-coco/relations.json" --captions "$data/coco/captions.json"
     graphcap ablate v-coco $encoders $study --set train.epochs=4 --out gold-ablation
 }
 
-tables="vrd relations detector pixels flickr8k flickr8k_fusion coco bundled ablation gold_ablation"
+tables="vrd relations detector pixels flickr8k flickr8k_fusion coco bundled"
+tables+=" ablation gold_ablation decoders"
 for table in ${@:-$tables}; do "$table"; done

@@ -11,15 +11,20 @@ _LOGITS_PER_CHUNK = 1 << 22
 
 
 def weighted_cross_entropy(
-    hidden: Tensor, output: nn.Linear, targets: Tensor, weights: Tensor, smoothing: float = 0.0
+    hidden: Tensor,
+    output: nn.Linear,
+    targets: Tensor,
+    weights: Tensor,
+    smoothing: float = 0.0,
+    temperature: float = 1.0,
 ) -> Tensor:
-    """Σ weights × cross_entropy(output(hidden), targets), for [tokens, width] `hidden`.
+    """Σ weights × cross_entropy(output(hidden) / temperature, targets), over [tokens, width].
 
     The [tokens, vocabulary] logits are the largest tensor of a training step. On a CPU they exist
     a chunk at a time, and each chunk's gradients are taken while it is still in the cache.
     """
-    low = hidden.to(product_dtype(hidden))
-    return _CrossEntropy.apply(low, output.weight, output.bias, targets, weights, smoothing)
+    low, bias = (hidden / temperature).to(product_dtype(hidden)), output.bias / temperature
+    return _CrossEntropy.apply(low, output.weight, bias, targets, weights, smoothing)
 
 
 class _CrossEntropy(torch.autograd.Function):

@@ -93,6 +93,7 @@ def sample(
     max_words: int,
     device: torch.device,
     with_greedy: bool = False,
+    temperature: float = 1.0,
 ) -> Tensor:
     """[graphs, samples, max_words + 1] words, padded with END, which an unfinished one lacks.
 
@@ -105,7 +106,7 @@ def sample(
     _widen(stepper, graphs, width, device)
     for position in range(max_words + 1):
         log_probs = _allowed(stepper.step(words.flatten()), position)
-        drawn = draw(log_probs).view_as(words)
+        drawn = draw(log_probs.div_(temperature)).view_as(words)
         if with_greedy:
             drawn[:, -1] = log_probs[samples::width].argmax(1)
         result[active, :, position] = words = drawn.masked_fill(words == END, END)

@@ -15,7 +15,7 @@ from graphcap.models.captioner import Captioner, CaptionerConfig
 from graphcap.runs.base import Run
 from graphcap.runs.config import CaptioningConfig
 from graphcap.runs.names import NameAudit
-from graphcap.text.vocabulary import Vocabulary
+from graphcap.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 
 def uses_relations(config: CaptionerConfig) -> bool:
@@ -64,6 +64,18 @@ class CaptioningRun(Run[CaptioningConfig, Captioner]):
             )
         else:
             config.encoder.name = encoder
+
+    def keep_commonest_words(self) -> None:
+        """Applies `text.commonest`. The vocabulary is in order of frequency."""
+        size = len(SPECIAL_WORDS) + (self.config.text.commonest or len(self.words))
+        if size >= len(self.words):
+            return
+        weights = self.model.state_dict()
+        for name in ("embedding.weight", "output.weight", "output.bias"):
+            weights[f"decoder.{name}"] = weights[f"decoder.{name}"][:size]
+        self.words = self.words[:size]
+        self.model = self.build_model().to(self.device)
+        self.model.load_state_dict(weights)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:

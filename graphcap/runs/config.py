@@ -46,6 +46,8 @@ class RunConfig(Settings):
 class TextConfig(Settings):
     min_count: int = Field(default=5, ge=1)
     """Rarer words become the unknown word. Data under 1,000 captions keeps all its words."""
+    commonest: int | None = Field(default=None, ge=1)
+    """Keep only this many words, of an `--init` run's too. Fewer words make each step faster."""
     max_words: int = Field(default=20, ge=1)
     """Longer training captions are cut."""
 
@@ -57,6 +59,8 @@ class LossConfig(Settings):
     """The probability of feeding the model its own word, reached linearly by the last epoch."""
     baseline: Literal["greedy", "leave-one-out"] = "leave-one-out"
     samples: int = Field(default=5, ge=1)
+    temperature: float = Field(default=1.0, gt=0)
+    """Under 1, self-critical samples stay nearer to the captions that search would find."""
 
 
 class CaptioningConfig(CaptionerConfig, RunConfig):

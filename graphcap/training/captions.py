@@ -26,11 +26,12 @@ from graphcap.runs.ensemble import Ensemble
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
 from graphcap.text.tokenizer import tokenize
-from graphcap.text.vocabulary import END, Vocabulary
+from graphcap.text.vocabulary import END, START, UNKNOWN, Vocabulary
 from graphcap.training.objective import Objective
 
 _FEW_CAPTIONS = 1000
 _MOZES_THRESHOLD = 0.4
+_NEVER = -30.0
 
 
 def _tokens(store: Store, indices: np.ndarray) -> list[list[list[str]]]:
@@ -62,9 +63,13 @@ class CaptionObjective(Objective[CaptioningRun]):
     metric = "cider_d"
 
     def __init__(self, run: CaptioningRun, store: Store) -> None:
+        run.keep_commonest_words()
         super().__init__(run, store)
         run.check_store(store, np.concatenate([self.examples, self.held_out]))
         self.loss = run.config.loss
+        if self.loss.name == "self-critical":
+            # Sampling never draws these, and a gradient that is not the sampler's own diverges.
+            run.model.decoder.output.bias.data[START : UNKNOWN + 1] = _NEVER
         if self.loss.baseline == "leave-one-out" and self.loss.samples < 2:
             raise GraphcapError("The leave-one-out baseline needs loss.samples of 2 or more.")
 
@@ -112,14 +117,15 @@ class CaptionObjective(Objective[CaptioningRun]):
         references = _tokens(self.store, indices)
         if self.loss.name == "self-critical":
             captions, weights = self._rewarded_samples(memories, references)
+            shape = {"temperature": self.loss.temperature}
         else:
             captions = self._references(memories, references, progress)
             weights = torch.ones(len(captions.targets), device=self.run.device)
+            shape = {"smoothing": self.loss.label_smoothing}
         torch.clear_autocast_cache()  # Weights cast while sampling would carry no gradient.
         decoder = self.model.decoder
-        smoothing = self.loss.label_smoothing if self.loss.name == "cross-entropy" else 0.0
         hidden = decoder(memories, captions)
-        loss = weighted_cross_entropy(hidden, decoder.output, captions.targets, weights, smoothing)
+        loss = weighted_cross_entropy(hidden, decoder.output, captions.targets, weights, **shape)
         return loss, len(weights)
 
     def _references(
@@ -162,9 +168,8 @@ class CaptionObjective(Objective[CaptioningRun]):
         self.model.decoder.eval()  # Without dropout, so that the gradient is the sampler's own.
         with torch.no_grad():
             stepper = self.model.decoder.start(memories)
-            words = sample(
-                stepper, graphs, samples, self.run.config.search.max_words, device, greedy
-            )
+            limit, temperature = self.run.config.search.max_words, self.loss.temperature
+            words = sample(stepper, graphs, samples, limit, device, greedy, temperature)
         lengths = ((words != END).sum(-1) + 1).clamp(max=words.size(-1))
         rows = zip(words.flatten(0, 1).tolist(), lengths.flatten().tolist(), strict=True)
         sentences = [[self.run.words[word] for word in row[:length]] for row, length in rows]

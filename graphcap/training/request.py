@@ -32,7 +32,9 @@ def starting_values(preset: Preset | None, init: Path | None) -> dict[str, Any]:
     values = _saved_values(init)
     if preset is None:
         return values
-    return overlay({key: values[key] for key in values.keys() - {"train"}}, _preset_values(preset))
+    return overlay(
+        {key: values[key] for key in values.keys() - {"train", "loss"}}, _preset_values(preset)
+    )
 
 
 @dataclass

@@ -94,11 +94,11 @@ def test_loss_and_gradients_match_the_equations(name, branches):
     packed = pack(words, lengths, graph)
     per_token = weights[packed.order[packed.row]]
     hidden = decoder(memories, packed)
-    fast = weighted_cross_entropy(hidden, decoder.output, packed.targets, per_token, 0.1)
+    fast = weighted_cross_entropy(hidden, decoder.output, packed.targets, per_token, 0.1, 0.7)
     plain = 0
     for g, row, length, weight in zip(graph, words, lengths, weights, strict=True):
         logits = plain_logits(name, decoder, memories, g, row[:length])
-        loss = F.cross_entropy(logits, row[:length], reduction="sum", label_smoothing=0.1)
+        loss = F.cross_entropy(logits / 0.7, row[:length], reduction="sum", label_smoothing=0.1)
         plain = plain + weight * loss
 
     torch.testing.assert_close(fast, plain)

@@ -136,6 +136,17 @@ def test_init_starts_from_the_other_runs_weights(store, run, tmp_path):
         train(store, tmp_path / "wider", init=run, overrides={"decoder.hidden": 8})
 
 
+def test_init_can_drop_the_rarest_words(store, run, tmp_path):
+    settings = {"train.max_steps": 0, "text.commonest": 8}
+    train(store, tmp_path / "fewer", init=run, overrides=settings)
+    whole, cut = (load_file(r / "model.safetensors") for r in (run, tmp_path / "fewer"))
+    assert cut["decoder.output.weight"].equal(whole["decoder.output.weight"][:11])
+    assert (
+        train(store, tmp_path / "fewer", overrides={"train.max_steps": 1}, resume=True)["steps"]
+        == 1
+    )
+
+
 def test_a_run_has_one_writer_and_is_not_replaced_unasked(store, run, tmp_path):
     with pytest.raises(GraphcapError, match="--overwrite"):
         train(store, run, overrides=TINY)
