@@ -123,6 +123,14 @@ bundled() {
     done
 }
 
+export_bundled() {
+    [ -d tuned ] || graphcap export self-critical --out tuned
+    graphcap tune tuned coco-boxes --value 0.5 --value 0.6 --value 0.7 --value 0.8 --value 0.9
+    graphcap export tuned --relations relations --out bundle --overwrite
+    score bundle bundle coco-boxes --output bundle-captions.json
+    score bundle-photos bundle coco-boxes --from-photos --metrics bleu,rouge,cider
+}
+
 study=$(settings nodes.channels=128 decoder.embedding=128 decoder.hidden=128 decoder.attention=64 \
     decoder.dropout=0.1 train.batch_size=32 train.learning_rate=6e-3 train.val_images=500)
 encoders="--encoders none,gat,gated-gcn,graph-transformer --controls no-edges --set view=scene"
@@ -134,7 +142,7 @@ ablation() {
 
 decoders() {
     coco_store
-    graphcap ablate coco-boxes $study --set train.epochs=1 --seeds 2 --out decoders \
+    graphcap ablate coco-boxes $study --set train.epochs=1 --seeds 1 --out decoders \
         --encoders gated-gcn --vary decoder.name=top-down,transformer
 }
 
@@ -144,5 +152,5 @@ gold_ablation() {
 }
 
 tables="vrd relations detector pixels flickr8k flickr8k_fusion coco bundled"
-tables+=" ablation gold_ablation decoders"
+tables+=" export_bundled ablation gold_ablation decoders"
 for table in ${@:-$tables}; do "$table"; done

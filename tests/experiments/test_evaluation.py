@@ -116,7 +116,7 @@ def test_the_confidence_threshold_is_picked_on_val_and_saved(run, noisy, tmp_pat
 def test_every_image_is_scored_unless_asked_otherwise(run, noisy):
     whole, part = (evaluate(run, noisy, metrics=FAST, min_objects=n) for n in (0, 2))
     assert (whole["images"], part["images"], part["left_out"]) == (8, 7, 1)
-    assert "1 images have no objects" in " ".join(whole["notes"])
+    assert "with an empty caption: 1." in " ".join(whole["notes"])
 
 
 def test_the_edge_threshold_is_picked_by_f1(store, tmp_path):
