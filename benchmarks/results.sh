@@ -118,13 +118,15 @@ bundled() {
     coco_store
     train cross-entropy coco-boxes --preset bundled
     train self-critical coco-boxes --preset bundled-self-critical --init cross-entropy
-    for run in cross-entropy self-critical; do
-        score $run-val $run coco-boxes --split val
+    train continued coco-boxes --preset bundled-self-critical --init self-critical $(settings \
+        train.seed=1 train.epochs=4 train.learning_rate=1e-4 search.length_penalty=1)
+    for run in cross-entropy continued; do
+        score $run-val $run coco-boxes --split val --output $run-val-captions.json
     done
 }
 
 export_bundled() {
-    [ -d tuned ] || graphcap export self-critical --out tuned
+    [ -d tuned ] || graphcap export continued --out tuned
     graphcap tune tuned coco-boxes --value 0.5 --value 0.6 --value 0.7 --value 0.8 --value 0.9
     graphcap export tuned --relations relations --out bundle --overwrite
     score bundle bundle coco-boxes --output bundle-captions.json
@@ -140,17 +142,11 @@ ablation() {
     graphcap ablate coco $encoders $study --set train.epochs=1 --out ablation
 }
 
-decoders() {
-    coco_store
-    graphcap ablate coco-boxes $study --set train.epochs=1 --seeds 1 --out decoders \
-        --encoders gated-gcn --vary decoder.name=top-down,transformer
-}
-
 gold_ablation() {
     prepare v-coco --graphs "$data/v-coco/relations.json" --captions "$data/coco/captions.json"
     graphcap ablate v-coco $encoders $study --set train.epochs=4 --out gold-ablation
 }
 
 tables="vrd relations detector pixels flickr8k flickr8k_fusion coco bundled"
-tables+=" export_bundled ablation gold_ablation decoders"
+tables+=" export_bundled ablation gold_ablation"
 for table in ${@:-$tables}; do "$table"; done

@@ -142,7 +142,7 @@ def evaluate_captioner(
     scores.scores |= test.grounding(captions)
     scores.notes += notes
     if empty := captions.count(""):
-        scores.notes.append(f"Images without objects, which score with an empty caption: {empty:,}.")
+        scores.notes.append(f"Images without objects, scored with an empty caption: {empty:,}.")
     if left_out := len(test.all_indices) - len(test.indices):
         reason = "no photo" if from_photos else f"under {min_objects} objects"
         scores.notes.append(f"{left_out:,} images with {reason} were left out.")
