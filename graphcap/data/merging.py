@@ -122,9 +122,11 @@ def merge_graph(base: ImageRecord, part: ImageRecord, tally: Counter[str]) -> No
         if place is None and (place := next(by_box)) is None:
             place = len(objects)
             objects.append(item)
-        elif item.attributes:
-            seen = objects[place].attributes
-            objects[place].attributes += tuple(n for n in item.attributes if n not in seen)
+        else:
+            twin = objects[place]
+            twin.attributes += tuple(n for n in item.attributes if n not in twin.attributes)
+            if same_origin and item.ids != twin.ids:  # A later file may know it by any of these.
+                twin.ids += tuple(key for key in item.ids if key not in twin.ids)
         places.append(place)
     added = len([item for item, at in zip(incoming, places, strict=True) if objects[at] is item])
     tally["objects merged: described by several files"] += len(incoming) - added

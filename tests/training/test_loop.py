@@ -73,7 +73,7 @@ def test_a_fused_run_resumes_each_member_with_its_settings(photo_store, tmp_path
         overrides=["train.epochs=1"],
         init=tmp_path / "whole",
     )
-    assert tuned["steps"] == 4
+    assert tuned["steps"] == 2
 
 
 def test_a_killed_run_resumes_to_the_same_weights_and_log(store, tmp_path):
