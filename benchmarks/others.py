@@ -18,6 +18,8 @@ from graphcap import Labels, Pipeline, SceneGraph
 from graphcap.devices import compute_dtype
 from graphcap.encoders.gated_gcn import DIRECTIONS, GatedGCN, Messages
 from graphcap.metrics.captions import score_captions
+from graphcap.runs.captioning import CaptioningRun
+from graphcap.runs.folder import BUNDLED
 from graphcap.samples import sample_photo
 from graphcap.text import tokenizer
 
@@ -31,7 +33,7 @@ def _batch(graphs: int, nodes: int, edge_index: Tensor, edge_type: Tensor) -> Sc
     return SceneGraph.batched(fields, NAMES, ptr)
 
 
-def dense_gcn(peers: Path, device: torch.device) -> Iterator[Row]:
+def dense_gcn(peers: Path | None, device: torch.device) -> Iterator[Row]:
     """Forward and backward over 10 graphs of 36 x 2048, with 85% of the pairs linked."""
     table = (torch.rand(10, 36, 36) < 0.85) * torch.randint(1, LABELS + 1, (10, 36, 36))
     table *= 1 - torch.eye(36, dtype=torch.long)
@@ -39,12 +41,10 @@ def dense_gcn(peers: Path, device: torch.device) -> Iterator[Row]:
     ends = torch.stack([subject, target]) + 36 * graph
     batch = _batch(10, 36, ends, table[graph, subject, target] - 1).to(device)
     x, table = torch.randn(10, 36, 2048, device=device), table.to(device)
-    ours, peer = (
-        GatedGCN(2048, LABELS, norm=False).to(device),
-        xmodaler_encoder(peers, 2048, LABELS),
-    )
+    ours = GatedGCN(2048, LABELS, norm=False).to(device)
+    peer = peers and xmodaler_encoder(peers, 2048, LABELS)
     yield Row(
-        lambda: peer(x, table).sum().backward(),
+        peer and (lambda: peer(x, table).sum().backward()),
         {"gated_gcn_fp32": (lambda: ours(x.flatten(0, 1), batch).sum().backward(), torch.float)},
     )
 
@@ -73,8 +73,6 @@ def sparse_gcn(device: torch.device) -> Iterator[Row]:
 
 def metrics() -> Iterator[Row]:
     """BLEU, ROUGE-L and CIDEr-D of 5,000 images from raw text. The peer's tokenizer needs Java."""
-    if not shutil.which("java"):
-        return
     from pycocoevalcap.bleu.bleu import Bleu
     from pycocoevalcap.cider.cider import Cider
     from pycocoevalcap.rouge.rouge import Rouge
@@ -101,18 +99,33 @@ def metrics() -> Iterator[Row]:
         tokenizer._split_chunk.cache_clear()
         score_captions([t[0] for t in texts], [t[1:] for t in texts], "bleu,rouge,cider")
 
-    yield Row(peer, {"metrics": (ours, None)})
+    yield Row(peer if shutil.which("java") else None, {"metrics": (ours, None)})
 
 
-def photos(folder: Path, device: torch.device) -> Iterator[Row]:
+def _random_detector(folder: Path) -> Path:
+    """DETR with a ResNet-50, with COCO's names and random weights."""
+    from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
+
+    labels = dict(enumerate(CaptioningRun.load(BUNDLED, "cpu").names.objects[1:]))
+    config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), id2label=labels)
+    DetrForObjectDetection(config).save_pretrained(folder)
+    DetrImageProcessor().save_pretrained(folder)
+    return folder
+
+
+def photos(folder: Path, device: torch.device, offline: bool) -> Iterator[Row]:
     """A folder of 640 x 480 JPEGs to captions, against transformers' detection pipeline alone."""
     from transformers import pipeline
 
-    paths = [folder / f"{number}.jpg" for number in range(8)]
+    paths = [folder / f"{number}.jpg" for number in range(8 if device.type == "cpu" else 64)]
     for number, path in enumerate(paths):
         with Image.open(sample_photo(("coffee", "chelsea")[number % 2])) as photo:
-            photo.rotate(number).resize((640, 480)).save(path)
-    ours = Pipeline(device=str(device))
+            photo.rotate(number % 8).resize((640, 480)).save(path)
+    if offline:  # Random weights are sure of nothing, so each photo keeps its best few objects.
+        settings = {"pruning.min_score": 0, "detector.max_objects": 8}
+        ours = Pipeline(None, _random_detector(folder / "detr"), None, None, settings, str(device))
+    else:
+        ours = Pipeline(device=str(device))
     peer = pipeline("object-detection", ours.recipes[0].detector.model, device=device)
     yield Row(
         lambda: peer(list(map(str, paths))),

@@ -4,6 +4,7 @@ import contextlib
 import io
 import runpy
 import sys
+from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,6 +17,10 @@ import torch
 from pycocoevalcap.cider.cider import Cider
 from torch import Tensor, nn
 
+from benchmarks.timing import Work
+from graphcap.data.dataset import read_batch
+from graphcap.data.store import Store
+from graphcap.prefetch import to_device
 from graphcap.runs.captioning import CaptioningRun
 from graphcap.text.vocabulary import END, START, UNKNOWN
 
@@ -30,7 +35,8 @@ class _Reward(Cider):
 class UpDownPeer:
     """ImageCaptioning.pytorch's Up-Down, with weights that compute what `run` computes."""
 
-    def __init__(self, peers: Path, run: CaptioningRun) -> None:
+    def __init__(self, peers: Path, run: CaptioningRun, store: Store) -> None:
+        self.run, self.store = run, store
         root = peers / "ImageCaptioning.pytorch"
         sys.path.insert(0, str(root))
         # Its package imports every model, and with them libraries that Up-Down does not need.
@@ -107,22 +113,40 @@ class UpDownPeer:
         for name, parameter in self.model.named_parameters():
             parameter.copy_(theirs.get(name, torch.zeros_like(parameter)))
 
-    def train_step(self, features: Tensor, labels: Tensor, self_critical: bool) -> None:
-        """`labels` is [images, captions, steps], with a zero before and after the words."""
-        self.model.train()
+    def _features(self, images: np.ndarray) -> Tensor:
+        graphs = to_device(read_batch(self.store, images), self.run.device)
+        return graphs.features.unflatten(0, (len(images), -1))
+
+    def train_step(self, images: np.ndarray, self_critical: bool) -> Work:
+        """Its batch is loaded beforehand. It wants a zero before and after each caption's words."""
+        limit, encode = self.run.config.text.max_words, self.run.vocabulary.encode
+        rows = [[encode(c.split()[:limit]) for c in own] for own in self.store.captions(images)]
+        padded = [[[0, *words, *[0] * (limit + 1 - len(words))] for words in own] for own in rows]
+        labels, features = torch.tensor(padded, device=self.run.device), self._features(images)
         masks = torch.cat([torch.ones_like(labels[..., :2]), labels[..., 1:-1] > 0], -1).float()
         truths = list(labels[..., 1:-1].cpu().numpy())
         inputs = features.mean(1), features, labels, masks, None, truths, np.arange(len(labels))
-        self.optimizer.zero_grad()
-        with contextlib.redirect_stdout(io.StringIO()):
-            self.loss(*inputs, self_critical, False, False)["loss"].backward()
-        nn.utils.clip_grad_value_(self.model.parameters(), 0.1)
-        self.optimizer.step()
 
-    @torch.no_grad()
-    def beam_search(self, features: Tensor, width: int) -> Tensor:
-        options = {"beam_size": width, "sample_n": 1}
-        return self.model.eval()(features.mean(1), features, None, opt=options, mode="sample")[0]
+        def work() -> None:
+            self.model.train()
+            self.optimizer.zero_grad()
+            with contextlib.redirect_stdout(io.StringIO()):
+                self.loss(*inputs, self_critical, False, False)["loss"].backward()
+            nn.utils.clip_grad_value_(self.model.parameters(), 0.1)
+            self.optimizer.step()
+
+        return work
+
+    def beam_search(self, images: np.ndarray) -> Callable[[], list[str]]:
+        features = self._features(images)
+        options = {"beam_size": self.run.config.search.beam_size, "sample_n": 1}
+
+        @torch.no_grad()
+        def work() -> list[str]:
+            found = self.model.eval()(features.mean(1), features, None, opt=options, mode="sample")
+            return list(map(self.run.vocabulary.decode, found[0].tolist()))
+
+        return work
 
 
 def xmodaler_encoder(peers: Path, channels: int, labels: int) -> Any:

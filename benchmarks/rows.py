@@ -1,5 +1,6 @@
 """One piece of work, as a peer does it and as graphcap does."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cache
 from typing import Any
@@ -13,21 +14,22 @@ _product_rate = cache(product_rate)
 
 @dataclass
 class Row:
-    peer: Work
-    ours: dict[str, tuple[Work, torch.dtype | None]]
+    peer: Work | None
+    ours: Mapping[str, tuple[Work, torch.dtype | None]]
     """By name: the work, and the dtype of its matrix products if it has any."""
     facts: dict[str, Any] = field(default_factory=dict)
 
     def measure(self, device: torch.device, rounds: int) -> dict[str, dict[str, Any]]:
-        works = {"peer": self.peer} | {name: work for name, (work, _) in self.ours.items()}
-        timings, results = race(works, device, rounds), {}
+        works = {name: work for name, (work, _) in self.ours.items()}
+        timings = race(works | ({"peer": self.peer} if self.peer else {}), device, rounds)
+        peer, results = timings.get("peer"), {}
         for name, (work, dtype) in self.ours.items():
             seconds = timings[name].seconds
             share = dtype and product_flops(work) / seconds / _product_rate(device, dtype)
             results[name] = {
-                "ratio": timings["peer"].seconds / seconds,
+                "ratio": peer and peer.seconds / seconds,
                 "graphcap": asdict(timings[name]),
-                "peer": asdict(timings["peer"]),
+                "peer": peer and asdict(peer),
                 "share_of_limit": share,
                 **self.facts,
             }

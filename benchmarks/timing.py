@@ -11,7 +11,10 @@ from dataclasses import dataclass
 
 import psutil
 import torch
+from torch.backends import mkldnn
 from torch.utils.flop_counter import FlopCounterMode
+
+from graphcap.products import product
 
 Work = Callable[[], object]
 
@@ -80,13 +83,18 @@ def _wait_for(device: torch.device) -> None:
 
 
 def product_rate(device: torch.device, dtype: torch.dtype) -> float:
-    """The machine's limit, in FLOP/s: that of one large matrix product."""
+    """The machine's limit, in FLOP/s: that of one large matrix product, by its fastest kernel."""
     side = 8192 if device.type == "cuda" else 2048
     a, b = torch.randn(2, side, side, device=device).to(dtype)
-    return 2 * side**3 / race({"product": lambda: a @ b}, device, rounds=5)["product"].seconds
+    works: dict[str, Work] = {"torch": lambda: a @ b, "graphcap": lambda: product(a, b.T)}
+    return 2 * side**3 / min(timing.seconds for timing in race(works, device, rounds=5).values())
 
 
 def product_flops(work: Work) -> int:
-    with FlopCounterMode(display=False) as counter:
+    def one_dnn(x: torch.Size, weight: torch.Size, *_: object, **__: object) -> int:
+        return 2 * x.numel() * weight[0]
+
+    kernels = {torch.ops.mkldnn._linear_pointwise: one_dnn} if mkldnn.is_available() else {}
+    with FlopCounterMode(display=False, custom_mapping=kernels) as counter:
         work()
     return counter.get_total_flops()

@@ -1,29 +1,36 @@
 """Training, self-critical training and beam search of Up-Down, at Yao et al.'s sizes."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
 from benchmarks.peers import UpDownPeer
 from benchmarks.rows import Row
-from benchmarks.timing import Work
+from benchmarks.timing import race
+from graphcap import SceneGraph
 from graphcap.data.dataset import read_batch
 from graphcap.data.spool import Spool
 from graphcap.data.store import Manifest, Store, write_manifest
 from graphcap.data.writing import ImageWriter
-from graphcap.devices import autocast, compute_dtype
+from graphcap.decoders.sampling import sample
+from graphcap.devices import autocast, compute_dtype, reuse_freed_memory
 from graphcap.formats.records import ImageRecord, Object
+from graphcap.prefetch import to_device
 from graphcap.presets import load_preset
 from graphcap.runs.config import CaptioningConfig
 from graphcap.runs.ensemble import Ensemble
 from graphcap.settings import Precision
+from graphcap.text.vocabulary import END
 from graphcap.training.captions import CaptionObjective
 from graphcap.training.optimization import make_optimizer
 
 WORDS, REGIONS, FEATURES, BATCH, CAPTIONS = 10_201, 36, 2048, 32, 5
-SEARCH_BATCH, TRAINING_STEPS = 64, 40
+IMAGES, TRAINING_STEPS = 3 * BATCH, 70
+LEARNT, UNSEEN = np.split(np.arange(IMAGES), [2 * BATCH])
 
 
 def generated_caption(generator: np.random.Generator) -> list[str]:
@@ -38,10 +45,10 @@ def _write_store(folder: Path) -> Store:
     """
     generator, spool = np.random.default_rng(0), Spool(folder)
     positions = []
-    for image in range(BATCH + 1):
+    for image in range(IMAGES + 1):
         start = generated_caption(generator)[:7]
         sentences = [start + generated_caption(generator)[7:] for _ in range(CAPTIONS)]
-        sentences = sentences if image < BATCH else [[f"w{word}"] for word in range(WORDS)]
+        sentences = sentences if image < IMAGES else [[f"w{word}"] for word in range(WORDS)]
         record = ImageRecord("coco", image, image, None, 1, 1, "train")
         record.objects = [Object("<region>", (0, 0, 1, 1)) for _ in range(REGIONS)]
         record.captions = [" ".join(words) for words in sentences]
@@ -56,66 +63,88 @@ def _write_store(folder: Path) -> Store:
     return Store(folder)
 
 
-def rows(peers: Path, folder: Path, device: torch.device) -> Iterator[Row]:
-    """The peer projects regions to the LSTMs' width, so here graphcap does too."""
-    torch.manual_seed(0)
-    store, images = _write_store(folder), np.arange(BATCH)
-    changes = {"nodes.channels": 1000, "text.min_count": 1, "loss.baseline": "greedy"}
-    config = CaptioningConfig.resolve(load_preset("up-down"), changes)
-    run = CaptionObjective.new_run(config, store).to(device)
-    objective, optimizer = CaptionObjective(run, store), make_optimizer(run.model, config.train)
-    objective.examples = images
+class UpDown:
+    """A briefly trained model. The peer projects regions to the LSTMs' width, so this does too."""
 
-    def step(precision: Precision, loss_name: str = "cross-entropy") -> Work:
-        def work() -> None:
-            objective.train().loss.name = loss_name  # type: ignore[assignment]
-            with autocast(precision, device):
-                loss, count = objective(images, 0.0)
-            (loss / count).backward()
-            torch.nn.utils.clip_grad_norm_(run.model.parameters(), config.train.clip_norm)
-            optimizer.step()
-            optimizer.zero_grad()
+    def __init__(self, folder: Path, device: torch.device) -> None:
+        torch.manual_seed(0)
+        reuse_freed_memory()
+        self.store, self.device = _write_store(folder), device
+        changes = {"nodes.channels": 1000, "text.min_count": 1, "loss.baseline": "greedy"}
+        config = CaptioningConfig.resolve(load_preset("up-down"), changes)
+        self.run = CaptionObjective.new_run(config, self.store).to(device)
+        self.objective = CaptionObjective(self.run, self.store)
+        self.objective.examples = np.arange(IMAGES)
+        self.optimizer = make_optimizer(self.run.model, config.train)
+        for number in range(TRAINING_STEPS):
+            self.step(LEARNT[number % 2 :: 2], "auto", rate=2e-3)
 
-        return work
+    def load(self, images: np.ndarray) -> Any:
+        return to_device(self.objective.load(images), self.device)
 
-    def set_rate(rate: float) -> None:
-        for group in optimizer.param_groups:
+    def step(
+        self, images: np.ndarray, precision: Precision, rewarded: bool = False, rate: float = 1e-9
+    ) -> None:
+        """Loading included. The default rate leaves both sides' weights alike while timing."""
+        self.objective.train().rewarded = rewarded
+        for group in self.optimizer.param_groups:
             group["lr"] = rate
+        with autocast(precision, self.device):
+            loss, count = self.objective(self.load(images), 0.0)
+        (loss / count).backward()
+        torch.nn.utils.clip_grad_norm_(self.run.model.parameters(), self.run.config.train.clip_norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
 
-    set_rate(2e-3)
-    for _ in range(TRAINING_STEPS):
-        step("auto")()
-    set_rate(1e-9)  # Timed steps must leave both sides' weights alike.
+    def graphs(self, images: np.ndarray) -> SceneGraph:
+        return to_device(read_batch(self.store, images), self.device)
 
-    peer, low = UpDownPeer(peers, run), compute_dtype("auto", device)
-    graphs = read_batch(store, np.arange(SEARCH_BATCH) % BATCH).to(device)
-    features = graphs.features.view(SEARCH_BATCH, REGIONS, FEATURES)
-    labels = torch.zeros(
-        BATCH, CAPTIONS, config.text.max_words + 2, dtype=torch.long, device=device
-    )
-    for image, captions in enumerate(store.captions(images)):
-        for place, caption in enumerate(captions):
-            words = run.vocabulary.encode(caption.split()[: config.text.max_words])
-            labels[image, place, 1 : len(words) + 1] = torch.tensor(words)
+    def search(self, graphs: SceneGraph, **changes: Precision) -> list[str]:
+        self.run.model.eval()
+        search = self.run.config.search.model_copy(update=changes)
+        return Ensemble([self.run], [1.0], search).caption([graphs])
 
-    def search() -> list[str]:
-        run.model.eval()
-        return Ensemble.of(run).caption([graphs])
+    @torch.no_grad()
+    def shared_tokens(self, images: np.ndarray) -> float:
+        """The share of sampled tokens that follow the same words as an earlier sample's."""
+        stepper, limit = self.run.model.eval().start(self.graphs(images)), self.run.config.search
+        words, _ = sample(stepper, len(images), CAPTIONS, limit.max_words, self.device)
+        prefixes = [
+            (image, *row[:length])
+            for image, rows in enumerate(words.tolist())
+            for row in rows
+            for length in range([*row, END].index(END) + 1)
+        ]
+        return 1 - len(set(prefixes)) / len(prefixes)
 
-    def peer_search() -> list[str]:
-        return [run.vocabulary.decode(row) for row in peer.beam_search(features, 3).tolist()]
 
-    ours, theirs = search(), peer_search()
-    facts = {
-        "mean_words": float(np.mean([len(caption.split()) for caption in ours])),
-        "same_captions": float(np.mean([a == b for a, b in zip(ours, theirs, strict=True)])),
+def rows(peers: Path | None, folder: Path, device: torch.device) -> Iterator[Row]:
+    ours, low = UpDown(folder, device), compute_dtype("auto", device)
+    peer = UpDownPeer(peers, ours.run, ours.store) if peers else None
+
+    graphs = ours.graphs(LEARNT)
+    searches = {
+        "beam_fp32": (partial(ours.search, graphs, precision="fp32"), torch.float),
+        "beam_default": (partial(ours.search, graphs), torch.float),
+        "beam_auto": (partial(ours.search, graphs, precision="auto"), low),
     }
-    yield Row(peer_search, {"beam_fp32": (search, torch.float)}, facts)
+    captions = ours.search(graphs)
+    facts = {"mean_words": float(np.mean([len(caption.split()) for caption in captions]))}
+    if theirs := peer and peer.beam_search(LEARNT):
+        facts["same_captions"] = float(np.mean(np.equal(captions, theirs())))
+    yield Row(theirs, searches, facts)
+
+    images = LEARNT[:BATCH]
+    loading = race({"load": partial(ours.load, images)}, device)["load"].seconds
+    steps = {
+        "train_fp32": (partial(ours.step, images, "fp32"), torch.float),
+        "train_default": (partial(ours.step, images, "auto"), low),
+    }
+    yield Row(peer and peer.train_step(images, False), steps, {"loading_seconds": loading})
+
+    # On the images that it has learnt by heart, its samples would agree more than real ones do.
     yield Row(
-        lambda: peer.train_step(features[:BATCH], labels, self_critical=False),
-        {"train_fp32": (step("fp32"), torch.float), "train_default": (step("auto"), low)},
-    )
-    yield Row(
-        lambda: peer.train_step(features[:BATCH], labels, self_critical=True),
-        {"self_critical_fp32": (step("fp32", "self-critical"), torch.float)},
+        peer and peer.train_step(UNSEEN, True),
+        {"self_critical_fp32": (partial(ours.step, UNSEEN, "fp32", True), torch.float)},
+        {"shared_tokens": ours.shared_tokens(UNSEEN)},
     )

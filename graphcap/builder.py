@@ -10,19 +10,24 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from graphcap.errors import GraphcapError
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.prefetch import to_device
 from graphcap.runs.detection import load_detector
 from graphcap.runs.folder import BUNDLED, WEIGHTS_FILE, is_run
 from graphcap.runs.recipe import RELATIONS_FOLDER, Recipe
 from graphcap.runs.relations import RelationRun
 from graphcap.vision.config import FeatureConfig
-from graphcap.vision.detection import Detection, Detector
+from graphcap.vision.detection import Detections, Detector
 from graphcap.vision.features import Extractor
+from graphcap.vision.stacks import Stacks
 
 
 class Built(NamedTuple):
+    """A batch on the builder's device and, with `features.union`, its feature maps."""
+
     graph: SceneGraph
-    feature_map: Tensor | None
+    maps: Tensor | None
 
 
 def relation_folder(name: str) -> Path:
@@ -46,7 +51,7 @@ class GraphBuilder:
         return load_detector(self.recipe.detector, self.device)
 
     @cached_property
-    def _relation_detector(self) -> Detector:
+    def relation_detector(self) -> Detector:
         """The detector whose feature map the relation model was trained on."""
         assert self.relations is not None
         own, ours = self.relations.recipe.detector, self.recipe.detector
@@ -70,49 +75,25 @@ class GraphBuilder:
         )
 
     @torch.no_grad()
-    def build(
-        self, photos: Sequence[Image.Image], given: Sequence[SceneGraph] | None = None
-    ) -> list[Built]:
-        """A graph for each RGB photo: on `given` objects, or else on the detector's."""
-        batch, features = _Batch(self, photos), self.recipe.features
-        if given is not None:
-            graphs = [graph.to(self.device) for graph in given]
-        elif features.kind == "grid":
-            graphs = [SceneGraph()] * len(photos)
-        else:
+    def build(self, photos: Sequence[Image.Image], given: SceneGraph | None = None) -> Built:
+        """The graphs of RGB photos: on the objects of a `given` batch, or on the detector's."""
+        batch, features, maps = PhotoBatch(self, photos), self.recipe.features, None
+        if features.kind == "grid":
+            graph = self.extractor(features).grid(batch.maps(features))
+        elif given is None:
             limits = self.recipe.detector.min_score, self.recipe.detector.max_objects
-            graphs = [found.best(*limits) for found in batch.detections(self.detector)]
-        maps: list[Tensor | None] = [None] * len(graphs)
-        if features.kind != "none":
-            graphs, own_maps = batch.with_features(graphs, features, for_relations=False)
-            maps = list(own_maps) if features.union else maps
+            graph = batch.detections(self.detector).best(*limits)
+        else:
+            graph = to_device(given, self.device)
+        if features.kind == "regions":
+            graph = self.extractor(features).regions(graph, batch.maps(features))
+        if features.kind != "none" and features.union:
+            maps = self.extractor(features).square(batch.maps(features))
         if self.relations is not None:
-            graphs = self._relate(batch, graphs, refine=given is None)
-        return list(map(Built, graphs, maps))
-
-    def relation_inputs(
-        self, photos: Sequence[Image.Image], graphs: Sequence[SceneGraph]
-    ) -> tuple[SceneGraph, Tensor | None]:
-        """A batch with the features and maps that the relation model reads."""
-        graphs, maps = self._relation_inputs(_Batch(self, photos), graphs)
-        return SceneGraph.collate(graphs), maps
-
-    def _relation_inputs(
-        self, batch: "_Batch", graphs: Sequence[SceneGraph]
-    ) -> tuple[list[SceneGraph], Tensor | None]:
-        if self.relations is None or not self.relations.uses_pixels:
-            return [graph.replace(features=graph.box[:, :0]) for graph in graphs], None
-        config = self.relations.recipe.features
-        featured, maps = batch.with_features(graphs, config, for_relations=True)
-        return featured, torch.stack(maps)
-
-    def _relate(self, batch: "_Batch", graphs: list[SceneGraph], refine: bool) -> list[SceneGraph]:
-        assert self.relations is not None
-        related = self.relations.relate_each(*self._relation_inputs(batch, graphs), refine)
-        self.relations.audit.check(predicted=refine)
-        return [
-            new.replace(features=old.features) for new, old in zip(related, graphs, strict=True)
-        ]
+            related = self.relations.relate(*batch.relation_inputs(graph), refine=given is None)
+            self.relations.audit.check(predicted=given is None)
+            graph = related.replace(features=graph.features)
+        return Built(graph, maps)
 
     def extractor(self, config: FeatureConfig) -> Extractor:
         key = config.model_dump_json(exclude={"union"})
@@ -121,27 +102,35 @@ class GraphBuilder:
         return self._extractors[key]
 
 
-class _Batch:
-    """Some photos, over which no network runs twice."""
+class PhotoBatch:
+    """Some photos, over which none of a builder's networks runs twice."""
 
     def __init__(self, builder: GraphBuilder, photos: Sequence[Image.Image]) -> None:
         self.builder, self.photos = builder, photos
-        self._detections: dict[Detector, list[Detection]] = {}
-        self._maps: dict[tuple[Extractor, Detector | None], list[Tensor]] = {}
+        self._detections: dict[Detector, Detections] = {}
+        self._maps: dict[Extractor, Stacks] = {}
 
-    def detections(self, detector: Detector) -> list[Detection]:
+    def detections(self, detector: Detector) -> Detections:
         if detector not in self._detections:
             self._detections[detector] = detector.detect(self.photos)
         return self._detections[detector]
 
-    def with_features(
-        self, graphs: Sequence[SceneGraph], config: FeatureConfig, for_relations: bool
-    ) -> tuple[list[SceneGraph], list[Tensor]]:
-        extractor, detector = self.builder.extractor(config), None
+    def maps(self, config: FeatureConfig, for_relations: bool = False) -> Stacks:
+        builder = self.builder
         if config.backbone == "detector":
-            detector = self.builder._relation_detector if for_relations else self.builder.detector
-        if (extractor, detector) not in self._maps:
-            detections = self.detections(detector) if detector else []
-            self._maps[extractor, detector] = extractor.maps(self.photos, detections)
-        maps = self._maps[extractor, detector]
-        return list(map(extractor.nodes, graphs, maps)), list(map(extractor.square, maps))
+            detector = builder.relation_detector if for_relations else builder.detector
+            if (maps := self.detections(detector).maps) is None:
+                raise GraphcapError("This detector has no feature map. Set features.backbone.")
+            return maps
+        if (extractor := builder.extractor(config)) not in self._maps:
+            self._maps[extractor] = extractor.maps(self.photos)
+        return self._maps[extractor]
+
+    def relation_inputs(self, graph: SceneGraph) -> tuple[SceneGraph, Tensor | None]:
+        """The batch with the features, and the maps, that the relation model reads."""
+        relations = self.builder.relations
+        if relations is None or not relations.uses_pixels:
+            return graph.replace(features=graph.box[:, :0]), None
+        config = relations.recipe.features
+        extractor, maps = self.builder.extractor(config), self.maps(config, for_relations=True)
+        return extractor.regions(graph, maps), extractor.square(maps)

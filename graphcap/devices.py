@@ -8,6 +8,8 @@ import torch
 from graphcap.errors import GraphcapError
 from graphcap.settings import Precision
 
+_SYNCHRONOUS = ("cpu",)
+
 
 def pick_device(name: str | torch.device | None = None) -> torch.device:
     """The named device; by default CUDA where there is one."""
@@ -37,10 +39,13 @@ def autocast(precision: Precision, device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
 
 
-def product_dtype(like: torch.Tensor) -> torch.dtype:
-    """The dtype that a matrix product with `like` has here: autocast's, or else its own."""
-    kind = like.device.type
-    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else like.dtype
+def is_asynchronous(device: torch.device) -> bool:
+    """Whether the device works through a queue, as a GPU does.
+
+    There, reading a value back stalls it and each operation costs a launch, so loops keep their
+    shapes and take whole batches. A CPU pays for arithmetic, so it skips all that it can.
+    """
+    return device.type not in _SYNCHRONOUS
 
 
 def reuse_freed_memory() -> None:

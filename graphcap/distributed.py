@@ -2,21 +2,22 @@
 
 import atexit
 import gc
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import torch.distributed as dist
+from torch import Tensor, nn
 
 from graphcap.devices import pick_device
+from graphcap.launch import launched_rank
 
 T = TypeVar("T")
 
 
 def join_launch(device: str | None) -> str | None:
     """Joins the other processes if a launcher started this one, and gives its own device."""
-    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+    if launched_rank() is None:
         return device
     from accelerate import PartialState
 
@@ -33,6 +34,29 @@ def _leave() -> None:
 
 def rank_and_size() -> tuple[int, int]:
     return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+
+
+def is_first() -> bool:
+    """The first process alone writes."""
+    return rank_and_size()[0] == 0
+
+
+def wait_for_all() -> None:
+    gather(None)
+
+
+def replicated(module: nn.Module) -> nn.Module:
+    """The module, with its gradients averaged over the processes. A batch may leave some unused."""
+    if rank_and_size()[1] == 1:
+        return module
+    return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
+
+
+def summed(own: Tensor) -> Tensor:
+    """Over all processes, in place."""
+    if rank_and_size()[1] > 1:
+        dist.all_reduce(own)
+    return own
 
 
 def gather(own: T) -> list[T]:

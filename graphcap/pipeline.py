@@ -11,27 +11,25 @@ from typing import Any
 from PIL import Image
 
 from graphcap.builder import GraphBuilder
-from graphcap.data.graphs import graph_to_record, read_graphs
+from graphcap.data.graphs import graph_to_record, read_records, records_to_batch
 from graphcap.data.joining import Join
-from graphcap.data.store import is_store
 from graphcap.errors import GraphcapError
 from graphcap.formats.coco import coco_graphs
-from graphcap.formats.records import Context, ImageId, ImageRecord, photo_record
+from graphcap.formats.records import Context, ImageId, ImageRecord
 from graphcap.graph.pruning import prune
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.inputs import Input, expand, photo_records
 from graphcap.outputs import write_json
+from graphcap.prefetch import HOST, to_device
 from graphcap.progress import track
 from graphcap.runs.captioning import CaptioningRun, uses_relations
 from graphcap.runs.ensemble import BATCH_SIZE, Ensemble
 from graphcap.runs.folder import BUNDLED
 from graphcap.runs.recipe import Recipe
 from graphcap.settings import Overrides, override, parse_overrides
-from graphcap.vision.photos import Photo, PhotoFinder, is_photo, load_photos, photos_in
+from graphcap.vision.photos import Photo, PhotoFinder, load_batches
 
 log = logging.getLogger(__name__)
-
-Input = str | Path | Image.Image | SceneGraph
-_PHOTOS_PER_GPU_BATCH = 16
 
 
 @dataclass
@@ -64,6 +62,8 @@ class Result:
 
 
 _NO_GRAPH = SceneGraph()
+_Batch = tuple[list[Result], list[SceneGraph]]
+"""Results, and for each member of the model a batch with the graphs of the sound ones."""
 
 
 class Pipeline:
@@ -115,7 +115,7 @@ class Pipeline:
         recipes = sorted(
             zip(keys, self.recipes, strict=True), key=lambda r: bool(r[1].relations.model)
         )
-        device = self.model.members[0].device
+        device = self.model.device
         built = {key: GraphBuilder(recipe, device) for key, recipe in dict(recipes).items()}
         return [built[key] for key in keys]
 
@@ -134,91 +134,103 @@ class Pipeline:
 
     def stream(self, inputs: Input | Iterable[Input]) -> Iterator[Result]:
         """As `caption`, but yields results as they come."""
-        for kind, group in groupby(_expand(inputs), key=lambda item: item[0]):
-            items = [item for _, item in group]
-            read: dict[str, Callable[[Any], Iterator[Result]]] = {
-                "photo": self._from_photos,
-                "file": self._from_files,
-                "graph": self._from_graphs,
-            }
-            pending = read[kind](items)
-            while batch := list(islice(pending, BATCH_SIZE)):
-                yield from self._finish(batch, predicted=kind == "photo")
+        read: dict[str, Callable[[Any], Iterator[_Batch]]] = {
+            "photo": self._from_photos,
+            "file": self._from_files,
+            "graph": self._from_graphs,
+        }
+        for kind, group in groupby(expand(inputs), key=lambda item: item[0]):
+            for results, graphs in read[kind]([item for _, item in group]):
+                captions = iter(self.model.caption(graphs) if graphs else ())
+                for run in self.model.members:
+                    run.audit.check(predicted=kind == "photo")
+                for result in results:
+                    result.caption = "" if result.error else next(captions)
+                yield from results
             for note in self.model.report_names(predicted=kind == "photo"):
                 log.warning(note)
 
     def detect(self, photos: Input | Iterable[Input]) -> list[Result]:
         """The graphs of photos, without captions."""
-        items = list(_expand(photos))
+        items = list(expand(photos))
         if others := [item for kind, item in items if kind != "photo"]:
             raise GraphcapError(f"{others[0]} is not a photo. Give photos, or folders of them.")
-        return list(self._from_photos([item for _, item in items]))
+        batches = self._from_photos([item for _, item in items])
+        return [result for results, _ in batches for result in results]
 
-    def _finish(self, batch: list[Result], predicted: bool) -> list[Result]:
-        sound = [result for result in batch if not result.error]
-        captions = self.model.caption_each([result.inputs for result in sound])
-        for run in self.model.members:
-            run.audit.check(predicted)
-        for result, caption in zip(sound, captions, strict=True):
-            result.caption = caption
-        return batch
-
-    def photo_graphs(self, photos: Sequence[Image.Image]) -> list[list[SceneGraph]]:
-        """For each member of the model, the graphs of these RGB photos, before pruning."""
+    def photo_graphs(self, photos: Sequence[Image.Image]) -> list[SceneGraph]:
+        """For each member of the model, these RGB photos as a batch on the device, unpruned."""
         for run, builder in zip(self.model.members, self.builders, strict=True):
             if run.manifest.extractor and builder.extractor_name != run.manifest.extractor:
                 raise GraphcapError(
                     f"This run reads features of the kind '{run.manifest.extractor}', which "
                     "graphcap cannot make from these photos. Give it a file of those features."
                 )
-        built = {builder: builder.build(photos) for builder in dict.fromkeys(self.builders)}
-        return [[graph.cpu() for graph, _ in built[builder]] for builder in self.builders]
+        built = {builder: builder.build(photos).graph for builder in dict.fromkeys(self.builders)}
+        return [built[builder] for builder in self.builders]
 
-    def _from_photos(self, items: Sequence[tuple[str, Any]]) -> Iterator[Result]:
-        # A CPU gains nothing from batches, and alone a photo's graph cannot depend on the others.
-        size = 1 if self.model.members[0].device.type == "cpu" else _PHOTOS_PER_GPU_BATCH
-        results = (
-            Result(record, photo=p)
-            for record, (_, p) in zip(_photo_records(items), items, strict=True)
-        )
-        remaining = track((photo for _, photo in items), "Photos", len(items))
-        while loaded := load_photos(list(islice(remaining, size))):
-            photos = [photo for photo in loaded if isinstance(photo, Image.Image)]
-            members = zip(*self.photo_graphs(photos), strict=True) if photos else iter(())
-            for photo in loaded:
-                result = next(results)
+    def _hand_out(self, graphs: list[SceneGraph], results: Sequence[Result]) -> None:
+        """Gives each result its own graphs, on the CPU."""
+        graphs = to_device(graphs, HOST)
+        pruned = prune(graphs[0], self.model.members[0].config.pruning)
+        members = [graph.to_data_list() for graph in graphs]
+        shown = members[0] if pruned is graphs[0] else pruned.to_data_list()
+        for result, graph, *inputs in zip(results, shown, *members, strict=True):
+            result.graph, result.inputs = graph, inputs
+
+    def _from_photos(self, items: Sequence[tuple[str, Photo]]) -> Iterator[_Batch]:
+        sources = [photo for _, photo in items]
+        pending = (Result(r, photo=p) for r, p in zip(photo_records(items), sources, strict=True))
+        for loaded in load_batches(track(sources, "Photos", len(items))):
+            results, photos = list(islice(pending, len(loaded))), []
+            for result, photo in zip(results, loaded, strict=True):
                 if isinstance(photo, GraphcapError):
                     result.error = str(photo)
                     log.error(result.error)
-                    yield result
-                    continue
-                result.inputs = next(members)
-                result.record.width, result.record.height = photo.size
-                result.graph = prune(result.inputs[0], self.model.members[0].config.pruning)
+                else:
+                    result.record.width, result.record.height = photo.size
+                    photos.append(photo)
+            graphs = self.photo_graphs(photos) if photos else []
+            if sound := [result for result in results if not result.error]:
+                self._hand_out(graphs, sound)
+            for result in sound:
                 if not result.graph.num_nodes:
                     log.warning(f"{result.name}: nothing was detected, so there is no caption.")
-                yield result
+            yield results, graphs
 
-    def _from_files(self, paths: Sequence[Path]) -> Iterator[Result]:
+    def _from_files(self, paths: Sequence[Path]) -> Iterator[_Batch]:
         context = Context(photo_size=PhotoFinder().size)
-        for record, graph in read_graphs(paths, context, self._check_features):
-            graphs = []
-            for place, run in enumerate(self.model.members):
-                lacks = record.relations is None and uses_relations(run.config)
-                graphs.append(self._with_relations(graph, place, record) if lacks else graph)
-            record.objects = record.relations = record.features = record.feature_map = None
-            yield Result(
-                record, prune(graphs[0], self.model.members[0].config.pruning), inputs=graphs
-            )
+        records = read_records(paths, context, self._check_features)
+        while part := list(islice(records, BATCH_SIZE)):
+            batch, members = records_to_batch(part), enumerate(self.model.members)
+            graphs = [
+                self._with_relations(batch, part, place) if uses_relations(run.config) else batch
+                for place, run in members
+            ]
+            for record in part:
+                record.objects = record.relations = record.features = record.feature_map = None
+            self._hand_out(graphs, results := list(map(Result, part)))
+            yield results, graphs
 
-    def _with_relations(self, graph: SceneGraph, place: int, record: ImageRecord) -> SceneGraph:
-        relations = self.builders[place].relations
+    def _with_relations(
+        self, batch: SceneGraph, records: Sequence[ImageRecord], member: int
+    ) -> SceneGraph:
+        """Predicts them for the images that have none annotated."""
+        if not (lacking := [n for n, record in enumerate(records) if record.relations is None]):
+            return batch
+        relations = self.builders[member].relations
         if relations is None or relations.uses_pixels:
             raise GraphcapError(
-                f"This model reads relations, and image {record.image_id} has none annotated. "
-                "Give a graph file with relations, or the photo."
+                f"This model reads relations, and image {records[lacking[0]].image_id} has none "
+                "annotated. Give a graph file with relations, or the photo."
             )
-        return relations.relate_each([graph])[0].cpu()
+        related = relations.relate(to_device(batch, relations.device))
+        if len(lacking) == len(records):
+            return related
+        pairs = zip(
+            records, to_device(related, HOST).to_data_list(), batch.to_data_list(), strict=True
+        )
+        return SceneGraph.collate([new if r.relations is None else own for r, new, own in pairs])
 
     def _check_features(self, join: Join) -> None:
         for run in self.model.members:
@@ -231,38 +243,15 @@ class Pipeline:
                         "store prepared as its training data was."
                     )
 
-    def _from_graphs(self, graphs: Sequence[SceneGraph]) -> Iterator[Result]:
-        for place, graph in enumerate(graphs):
-            yield Result(
-                ImageRecord("graph", place), graph, inputs=[graph] * len(self.model.members)
-            )
-
-
-def _expand(inputs: Input | Iterable[Input]) -> Iterator[tuple[str, Any]]:
-    """Each input as ("photo", (name, photo)), ("file", path) or ("graph", graph)."""
-    for place, item in enumerate([inputs] if isinstance(inputs, Input) else inputs):
-        if isinstance(item, SceneGraph):
-            yield from (("graph", g) for g in (item.to_data_list() if "ptr" in item else [item]))
-        elif isinstance(item, Image.Image):
-            yield "photo", (f"photo {place}", item)
-        elif is_photo(path := Path(item)):
-            yield "photo", (path.name, path)
-        elif path.is_dir() and not is_store(path) and not next(path.glob("*.npz"), None):
-            yield from (("photo", (p.relative_to(path).as_posix(), p)) for p in photos_in(path))
-        else:
-            yield "file", path
-
-
-def _photo_records(items: Sequence[tuple[str, Any]]) -> list[ImageRecord]:
-    """A photo whose id is taken is known by its whole path."""
-    records, taken = [], set()
-    for name, photo in items:
-        record = photo_record(name)
-        if record.image_id in taken:
-            record = ImageRecord(record.source, str(photo), file_name=str(photo))
-        taken.add(record.image_id)
-        records.append(record)
-    return records
+    def _from_graphs(self, graphs: Sequence[SceneGraph]) -> Iterator[_Batch]:
+        members = len(self.model.members)
+        for start in range(0, len(graphs), BATCH_SIZE):
+            part = graphs[start : start + BATCH_SIZE]
+            results = [
+                Result(ImageRecord("graph", place), graph, inputs=[graph] * members)
+                for place, graph in enumerate(part, start)
+            ]
+            yield results, [SceneGraph.collate(part)] * members
 
 
 def write_captions(path: str | Path, results: Iterable[Result]) -> None:

@@ -1,5 +1,5 @@
 """For `python -m graphcap_cli`, as `torchrun -m` and `accelerate launch -m` need."""
 
-from graphcap_cli.app import main
+from graphcap_cli.app import run
 
-main()
+run()

@@ -1,5 +1,7 @@
 """The command's entry point. Each subcommand imports the library only when it runs."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -75,3 +77,14 @@ def main(arguments: list[str] | None = None) -> None:
     except OSError as error:
         complain(f"{error}. Check the path, its permissions and the free space.")
         sys.exit(2)
+
+
+def run() -> None:
+    """`main` as a process of its own.
+
+    Importing torch makes a million lasting objects. Left alone, Python spends seconds searching
+    them for cycles: again and again during the imports, and once more as it exits.
+    """
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main()

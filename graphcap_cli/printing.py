@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from graphcap.errors import some
+from graphcap.launch import launched_rank
 from graphcap.metrics.titles import TITLES
 from graphcap.progress import console as messages
 
@@ -22,7 +22,7 @@ output = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 def is_first_process() -> bool:
-    return os.environ.get("RANK", "0") == "0"
+    return not launched_rank()
 
 
 def plain(text: object) -> str:

@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 from toy import TINY, Toy, write_detector
 
 import graphcap
+from graphcap import devices
 from graphcap_cli.app import main
 
 settings.register_profile(
@@ -51,6 +52,18 @@ def run(toy, store):
 def detector(toy):
     """A Hugging Face DETR with random weights and the toy labels."""
     return write_detector(toy.folder / "detr")
+
+
+@pytest.fixture
+def as_on_a_gpu(monkeypatch):
+    """The CPU takes the paths that a GPU takes: fixed shapes, whole batches, a loading thread."""
+    monkeypatch.setattr(devices, "_SYNCHRONOUS", ())
+
+
+@pytest.fixture(params=["cpu-paths", "gpu-paths"])
+def either_pace(request):
+    if request.param == "gpu-paths":
+        request.getfixturevalue("as_on_a_gpu")
 
 
 @pytest.fixture

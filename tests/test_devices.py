@@ -1,105 +1,103 @@
-"""Without a GPU, finds tensors on the wrong device. With one, compares it with the CPU."""
+"""Without a GPU: no tensor strays, and no loop stalls or runs over images. See also test_cuda."""
 
 import numpy as np
 import pytest
 import torch
-from torch.utils._pytree import tree_leaves
-from toy import TINY, TINY_DETECTOR, TINY_RELATIONS
+from device_doubles import Costs, OneDevice, StrictDevice
+from toy import DETECTING, MODELS, TINY, TINY_RELATIONS
 
-from graphcap import Pipeline, evaluate, train
+from graphcap import Pipeline, train
 from graphcap.data.store import Store
-from graphcap.encoders.pretend_device import PretendDevice
+from graphcap.decoders.search import Finish
+from graphcap.prefetch import to_device
 from graphcap.presets import load_preset
+from graphcap.runs.ensemble import Ensemble
 from graphcap.training.train import TASKS
 from graphcap.vision.photos import load_photo
 
-MODELS = {
-    "default": TINY | {"loss.scheduled_sampling": 0.5, "search.no_repeat": 2},
-    "g-lstm-enc-att": TINY | {"control": "rewired", "loss.label_smoothing": 0.1},
-    "gcn-lstm-early-after": TINY | {"loss.name": "self-critical", "loss.baseline": "greedy"},
-    "up-down": TINY | {"decoder.name": "transformer", "encoder.name": "graph-transformer"},
-    "motifnet": TINY_RELATIONS,
-    "motifnet-layout": TINY_RELATIONS | {"model.multi_label": True},
-    "pair-classifier": TINY_RELATIONS,
-}
-DETECTING = {"detector.size": 64, "detector.precision": "fp32", "pruning.min_score": 0.01}
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+CAPTIONERS = [name for name in MODELS if "task" not in load_preset(name)]
 
 
-class StrictDevice(PretendDevice):
-    """Also counts what is read from a store as being on the CPU, and refuses to leave for numpy."""
+def new_objective(preset, store, **changes):
+    values, store = load_preset(preset), Store(store)
+    run_type, objective_type = TASKS[values.get("task", "captioning")]
+    config = run_type.config_type.resolve(values, MODELS[preset] | changes)
+    torch.manual_seed(0)
+    return objective_type(objective_type.new_run(config, store), store)
 
-    def __enter__(self):
-        self.from_numpy = torch.from_numpy
 
-        def from_host(array):
-            self.on_host[tensor := self.from_numpy(array)] = True
-            return tensor
-
-        torch.from_numpy = from_host
-        return super().__enter__()
-
-    def __exit__(self, *error):
-        torch.from_numpy = self.from_numpy
-        return super().__exit__(*error)
-
-    def __torch_function__(self, func, types, args=(), kwargs=None):
-        name = getattr(func, "__name__", "")
-        assert name not in ("numpy", "__array__") or args[0] in self.on_host
-        if name == "__getitem__" and args[0] in self.on_host:
-            indices = [x for x in tree_leaves(args[1:]) if isinstance(x, torch.Tensor)]
-            assert all(index in self.on_host for index in indices)
-        return super().__torch_function__(func, types, args, kwargs)
+def batch_of(objective):
+    return to_device(objective.load(np.arange(4)), objective.run.device)
 
 
 @pytest.mark.parametrize("preset", MODELS)
-def test_training_and_validation_keep_to_one_device(preset, photo_store):
-    values, store = load_preset(preset), Store(photo_store)
-    run_type, objective_type = TASKS[values.get("task", "captioning")]
-    run = objective_type.new_run(run_type.config_type.resolve(values, MODELS[preset]), store)
+def test_models_make_no_tensor_on_the_default_device(preset, photo_store, either_pace):
+    objective = new_objective(preset, photo_store)
+    run, batch = objective.run, batch_of(objective)
+    with torch.device("meta"), OneDevice():
+        loss, _ = objective(batch, 1.0)
+        loss.backward()
+        objective.eval()
+        if preset in CAPTIONERS:
+            result = Ensemble.of(run).search_words(batch[:1])
+        else:
+            result = run.relate(*batch[:2], refine=True).edge_index
+    assert loss.isfinite() and result.is_cpu
+
+
+@pytest.mark.parametrize("preset", MODELS)
+def test_what_is_loaded_reaches_the_device(preset, photo_store):
+    objective = new_objective(preset, photo_store)
     with StrictDevice():
-        objective = objective_type(run, store)
-        objective(np.arange(4), 1.0)[0].backward()
+        objective = type(objective)(objective.run, objective.store)
+        objective(batch_of(objective), 1.0)[0].backward()
         assert objective.eval().validate()
 
 
-def test_the_chain_from_a_photo_keeps_to_one_device(toy, photo_store, detector, tmp_path):
-    train(photo_store, tmp_path / "relations", "motifnet", overrides=TINY_RELATIONS, device="cpu")
-    train(
-        photo_store,
-        tmp_path / "run",
-        overrides=TINY | {"pruning.merge_duplicates": True},
-        device="cpu",
-    )
-    pipeline = Pipeline(
-        tmp_path / "run", detector, tmp_path / "relations", overrides=DETECTING, device="cpu"
-    )
-    expected = pipeline(toy.photo())
+@pytest.fixture(scope="module")
+def chain(photo_store, detector, tmp_path_factory):
+    """Detection, region features, MotifNet on pixels, pruning and a captioner."""
+    folder = tmp_path_factory.mktemp("chain")
+    train(photo_store, folder / "relations", "motifnet", overrides=TINY_RELATIONS)
+    train(photo_store, folder / "run", overrides=TINY | {"pruning.merge_duplicates": True})
+    settings = DETECTING | {"relations.threshold": 0.0}
+    return Pipeline(folder / "run", detector, folder / "relations", overrides=settings)
+
+
+def test_the_chain_from_a_photo_keeps_to_one_device(toy, chain, either_pace):
+    expected = chain(toy.photo())
     with StrictDevice():
-        found = pipeline(load_photo(toy.photo()))
-    assert (found.caption, found.graph.relations()) == (
-        expected.caption,
-        expected.graph.relations(),
-    )
+        found = chain(load_photo(toy.photo()))
+    assert found.caption == expected.caption
+    assert found.graph.relations() == expected.graph.relations()
 
 
-@needs_cuda
-@pytest.mark.parametrize("preset", [*MODELS, "faster-rcnn"])
-def test_cuda_trains_and_scores_as_the_cpu_does(preset, photo_store, tmp_path):
-    settings = {k: v for k, v in MODELS.get(preset, TINY_DETECTOR).items() if k != "loss.name"}
-    train(photo_store, tmp_path / "run", preset, overrides=settings, device="cuda")
-    results = [
-        evaluate(tmp_path / "run", photo_store, metrics="bleu", modes=["predcls"], device=device)
-        for device in ("cpu", "cuda")
-    ]
-    on_cpu, on_cuda = ({k: v for k, v in r.items() if isinstance(v, float)} for r in results)
-    assert on_cuda == pytest.approx(on_cpu, abs=0.5)
+@pytest.fixture
+def every_step(as_on_a_gpu, monkeypatch):
+    """Loops run to their limit. `Finish` itself reads the host's memory, not the device's."""
+    monkeypatch.setattr(Finish, "reached", lambda self, ended: False)
 
 
-@needs_cuda
-def test_cuda_captions_photos_as_the_cpu_does(toy, run, detector):
-    def captions(device):
-        pipeline = Pipeline(run, detector, overrides=DETECTING, device=device)
-        return [result.caption for result in pipeline.caption([toy.photo(1), toy.photo(2)])]
+@pytest.mark.parametrize("preset", CAPTIONERS)
+def test_no_step_of_a_time_loop_stalls_a_gpu(preset, photo_store, every_step):
+    def stalls(words):
+        limits = {"text.max_words": words, "search.max_words": words}
+        objective = new_objective(preset, photo_store, **limits)
+        batch = batch_of(objective)
+        with Costs() as costs:
+            objective(batch, 1.0)[0].backward()
+            Ensemble.of(objective.eval().run).search_words(batch[:1])
+        return costs.stalls
 
-    assert captions("cuda") == captions("cpu")
+    assert stalls(3) == stalls(12)
+
+
+def test_the_chain_makes_as_many_calls_for_many_photos_as_for_two(toy, chain, every_step):
+    def calls(count):
+        photos = [load_photo(toy.photo(1 + image % 2)) for image in range(count)]
+        with Costs() as costs:
+            assert all(chain.model.caption(chain.photo_graphs(photos)))
+        return costs.calls
+
+    calls(2)  # Loads the models.
+    assert calls(2) == calls(12)

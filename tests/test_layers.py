@@ -6,9 +6,9 @@ from pathlib import Path
 import graphcap
 
 LAYERS = """
-    report experiments preparation pipeline builder training runs models encoders decoders
-    relations vision metrics data formats graph text presets samples distributed devices
-    settings progress outputs limits errors
+    report experiments preparation pipeline inputs builder training runs models encoders decoders
+    relations vision metrics data formats graph text presets samples prefetch products
+    distributed launch devices settings progress threads outputs limits errors
 """
 
 

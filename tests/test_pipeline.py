@@ -6,13 +6,11 @@ import scene
 import torch
 from graph_strategies import assert_same
 from PIL import Image
-from toy import TINY, flags
+from toy import DETECTING, TINY, flags
 
 from graphcap import GraphcapError, Pipeline, SceneGraph, SceneGraphDataset, train
 from graphcap.runs.folder import BUNDLED
 from graphcap.samples import sample_photo
-
-DETECTING = {"detector.size": 64, "pruning.min_score": 0.01}
 
 
 @pytest.fixture(scope="module")

@@ -47,6 +47,16 @@ TINY_DETECTOR = {
     "train.max_steps": 2,
     "train.val_images": 2,
 }
+MODELS = {
+    "default": TINY | {"loss.scheduled_sampling": 0.5, "search.no_repeat": 2},
+    "g-lstm-enc-att": TINY | {"control": "rewired", "loss.label_smoothing": 0.1},
+    "gcn-lstm-early-after": TINY | {"loss.name": "self-critical", "loss.baseline": "greedy"},
+    "up-down": TINY | {"decoder.name": "transformer", "encoder.name": "graph-transformer"},
+    "motifnet": TINY_RELATIONS,
+    "motifnet-layout": TINY_RELATIONS | {"model.multi_label": True},
+    "pair-classifier": TINY_RELATIONS,
+}
+DETECTING = {"detector.size": 64, "detector.precision": "fp32", "pruning.min_score": 0.01}
 
 
 def flags(settings):
@@ -120,10 +130,10 @@ class Toy:
         return self.photos / f"COCO_val2014_{image:012}.jpg"
 
 
-def write_detector(folder):
-    from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
+def write_detector(folder, kind="Detr"):
+    import transformers
 
-    backbone = ResNetConfig(
+    backbone = transformers.ResNetConfig(
         embedding_size=8, hidden_sizes=[8, 8, 16, 16], depths=[1] * 4, out_features=["stage4"]
     )
     sizes = {
@@ -132,16 +142,16 @@ def write_detector(folder):
         for key, value in (("layers", 1), ("ffn_dim", 16), ("attention_heads", 2))
     }
     labels = dict(enumerate(LABELS))
-    config = DetrConfig(
+    config = getattr(transformers, f"{kind}Config")(
         backbone_config=backbone, d_model=32, num_queries=5, id2label=labels, **sizes
     )
     torch.manual_seed(0)
-    model = DetrForObjectDetection(config)
+    model = getattr(transformers, f"{kind}ForObjectDetection")(config)
     for name, parameter in model.named_parameters():
         if parameter.dim() > 1 and "backbone" not in name:
             torch.nn.init.normal_(parameter, std=0.3)
     model.save_pretrained(folder)
-    DetrImageProcessor().save_pretrained(folder)
+    getattr(transformers, f"{kind}ImageProcessor")().save_pretrained(folder)
     return folder
 
 

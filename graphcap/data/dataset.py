@@ -20,7 +20,10 @@ _NODE_REFERENCES = ("edge_subject", "edge_object", "attribute_node")
 def read_batch(
     store: Store, indices: Sequence[int] | np.ndarray, features: bool = True
 ) -> SceneGraph:
-    """These images as one batch, straight from the mapped columns."""
+    """These images as one batch, straight from the mapped columns.
+
+    Features are float16, as stored, until `to_device` widens them.
+    """
     columns = (*_PLAIN, *_NODE_REFERENCES, "box", "feature_row")
     lists = store.gather(columns, np.asarray(indices).tolist())
     ptr = np.cumsum([0, *map(len, lists["label"])])
@@ -37,13 +40,13 @@ def read_batch(
     fields["edge_index"] = torch.stack([joined("edge_subject"), joined("edge_object")])
     if features and store.features.shape:
         rows = store.features[np.concatenate(lists["feature_row"])]
-        fields["features"] = torch.from_numpy(rows).float()
+        fields["features"] = torch.from_numpy(rows)
     return SceneGraph.batched(fields, store.names, torch.from_numpy(ptr))
 
 
 def read_maps(store: Store, indices: Sequence[int] | np.ndarray) -> Tensor:
-    """[images, channels, rows, columns]: the feature maps that union boxes are pooled from."""
-    return torch.from_numpy(store.maps[store.column("map_row")[np.asarray(indices)]]).float()
+    """[images, channels, rows, columns]: the float16 maps that union boxes are pooled from."""
+    return torch.from_numpy(store.maps[store.column("map_row")[np.asarray(indices)]])
 
 
 class SceneGraphDataset(Dataset):
@@ -70,8 +73,8 @@ class SceneGraphDataset(Dataset):
         return len(self._rows)
 
     def get(self, idx: int) -> SceneGraph:
-        batch = read_batch(self.store, [self._rows[idx]])
-        return SceneGraph(**batch.fields(), names=self.names)
+        fields = read_batch(self.store, [self._rows[idx]]).fields()
+        return SceneGraph(**fields | {"features": fields["features"].float()}, names=self.names)
 
     def captions(self, index: int) -> list[str]:
         """The raw captions of the graph `self[index]`."""

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,30 +20,37 @@ from graphcap.graph.scene_graph import SceneGraph
 log = logging.getLogger(__name__)
 
 
-def record_to_graph(record: ImageRecord) -> SceneGraph:
-    """The graph of a clean record."""
-    objects, relations = record.objects or [], record.relations or []
-    boxes = np.reshape([item.box for item in objects], (-1, 4))
+def records_to_batch(records: Sequence[ImageRecord]) -> SceneGraph:
+    """The graphs of clean records, with features if all their objects have them."""
+    ptr = list(accumulate((len(record.objects or ()) for record in records), initial=0))
+    objects = [item for record in records for item in record.objects or ()]
+    edges = [(at, r) for at, one in zip(ptr, records, strict=False) for r in one.relations or ()]
+    sizes = np.repeat([[record.width, record.height] * 2 for record in records], np.diff(ptr), 0)
     fields = {
         "score": torch.tensor([float(item.score) for item in objects]),
-        "edge_score": torch.tensor([float(relation.score) for relation in relations]),
-        "edge_count": torch.tensor([relation.count for relation in relations], dtype=torch.long),
+        "edge_score": torch.tensor([float(relation.score) for _, relation in edges]),
+        "edge_count": torch.tensor([relation.count for _, relation in edges], dtype=torch.long),
     }
-    if record.features is not None:
-        fields["features"] = torch.tensor(record.features, dtype=torch.float)
-    return SceneGraph.from_names(
+    features = [record.features for record in records if record.features is not None]
+    if features and sum(map(len, features)) == len(objects):
+        fields["features"] = torch.from_numpy(np.concatenate(features)).float()
+    graph = SceneGraph.from_names(
         [item.label for item in objects],
-        [(relation.subject, relation.predicate, relation.object) for relation in relations],
-        torch.from_numpy(boxes / ([record.width, record.height] * 2)),
+        [
+            (at + relation.subject, relation.predicate, at + relation.object)
+            for at, relation in edges
+        ],
+        torch.from_numpy(np.reshape([item.box for item in objects], (-1, 4)) / sizes),
         [(node, name) for node, item in enumerate(objects) for name in item.attributes],
         None,
         **fields,
     )
+    return SceneGraph.batched(graph.fields(), graph.names, torch.tensor(ptr))
 
 
 def graph_to_record(graph: SceneGraph, record: ImageRecord) -> ImageRecord:
     """`record`, which has the image's identity and size, with the graph in place of its own."""
-    boxes = (graph.box.cpu().double() * torch.tensor([record.width, record.height] * 2)).tolist()
+    boxes = (graph.box.double() * torch.tensor([record.width, record.height] * 2)).tolist()
     nodes = zip(graph.object_names(), boxes, graph.score.tolist(), strict=True)
     objects = [Object(label, tuple(box), score=score) for label, box, score in nodes]
     for node, name in graph.attributes():
@@ -51,16 +59,16 @@ def graph_to_record(graph: SceneGraph, record: ImageRecord) -> ImageRecord:
         graph.relations(), graph.edge_score.tolist(), graph.edge_count.tolist(), strict=True
     )
     relations = [Relation(*triplet, score, count) for triplet, score, count in edges]
-    features = graph.features.cpu().numpy() if graph.features.numel() else None
+    features = graph.features.numpy() if graph.features.numel() else None
     return replace(record, objects=objects, relations=relations, features=features)
 
 
-def read_graphs(
+def read_records(
     paths: Sequence[Input],
     context: Context | None = None,
     inspect: Callable[[Join], None] = lambda join: None,
-) -> Iterator[tuple[ImageRecord, SceneGraph]]:
-    """The graphs of files in any format, merged and cleaned as `prepare` would.
+) -> Iterator[ImageRecord]:
+    """The images of files in any format, merged and cleaned as `prepare` would.
 
     `inspect` sees the files once they are read, and may refuse them.
     """
@@ -72,8 +80,12 @@ def read_graphs(
             join.read(paths, "graphs")
             inspect(join)
             for key in join.images:
-                record = join.spool.with_arrays(join.merged(key))
-                yield record, record_to_graph(record)
+                yield join.spool.with_arrays(join.merged(key))
     for change, count in sorted(context.tally.items()):
         if count:
             log.info(f"{count:,} {change}.")
+
+
+def read_graphs(paths: Sequence[Input]) -> Iterator[tuple[ImageRecord, SceneGraph]]:
+    """Each of `read_records` with its graph."""
+    return ((record, records_to_batch([record])[0]) for record in read_records(paths))

@@ -1,1 +1,1 @@
-"""One file per decoder, and the search that all share."""
+"""One file per decoder, and the search and sampling that all share."""

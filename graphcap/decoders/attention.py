@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from graphcap.decoders.interface import Memory
 from graphcap.decoders.step_product import StepProduct
 from graphcap.graph.indexing import Padding, ranges
+from graphcap.products import Linear
 
 _NEVER = -1e30
 
@@ -21,9 +22,9 @@ class Attention(nn.Module):
 
     def __init__(self, channels: int, hidden: int, width: int) -> None:
         super().__init__()
-        self.key = nn.Linear(channels, width)
-        self.query = nn.Linear(hidden, width, bias=False)
-        self.score = nn.Linear(width, 1, bias=False)
+        self.key = Linear(channels, width)
+        self.query = Linear(hidden, width, bias=False)
+        self.score = Linear(width, 1, bias=False)
 
 
 class Reader:

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from graphcap.settings import Settings
+from graphcap.settings import Precision, Settings
 
 
 class DecoderConfig(Settings):
@@ -28,3 +28,5 @@ class SearchConfig(Settings):
     """Never write a run of this many words twice. 0 allows any."""
     length_penalty: float = Field(default=0.0, ge=0)
     """Finished captions are ranked by log-probability / length ** length_penalty."""
+    precision: Precision = "fp32"
+    """In bf16, rounding lets a graph's neighbours in the batch change its caption."""

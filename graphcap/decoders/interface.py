@@ -25,13 +25,16 @@ class Memory(NamedTuple):
 
 
 class Stepper(Protocol):
-    """Captions in the making, as a [graphs, width] table of rows. It begins one row wide."""
+    """Captions in the making, a row each, grouped by graph. It begins with one row per graph."""
 
     def step(self, words: Tensor) -> Tensor:
-        """Takes each row's last word [rows], and gives log-probabilities [rows, vocabulary]."""
+        """Takes each row's last word [rows], and gives the next one's logits [rows, vocabulary]."""
 
-    def reorder(self, rows: Tensor) -> None:
-        """Makes a new [graphs, width] table from the old one's rows, each line from one graph."""
+    def reorder(self, rows: Tensor, width: int | None = None) -> None:
+        """Makes row i a copy of `rows[i]`, which without `width` is a row of the same graph.
+
+        With it, rows may come and go, up to `width` for each graph. That can stall a GPU.
+        """
 
     def attention(self) -> Tensor | None:
         """[rows, nodes]: how the last step weighed the first memory's nodes, if it attends."""
@@ -40,6 +43,7 @@ class Stepper(Protocol):
 class Decoder(nn.Module, ABC):
     """Attends to one memory, or to several for early fusion."""
 
+    embedding: nn.Embedding
     output: nn.Linear
 
     @abstractmethod

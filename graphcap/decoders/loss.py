@@ -3,48 +3,38 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphcap.devices import product_dtype
+from graphcap.products import product, product_dtype
 
 _LOGITS_PER_CHUNK = 1 << 22
 
 
-def weighted_cross_entropy(
-    hidden: Tensor,
-    output: nn.Linear,
-    targets: Tensor,
-    weights: Tensor,
-    smoothing: float = 0.0,
-    temperature: float = 1.0,
+def summed_cross_entropy(
+    hidden: Tensor, output: nn.Linear, targets: Tensor, smoothing: float = 0.0
 ) -> Tensor:
-    """Σ weights × cross_entropy(output(hidden) / temperature, targets), over [tokens, width].
+    """Σ cross_entropy(output(hidden), targets), over [tokens, width].
 
     The [tokens, vocabulary] logits are the largest tensor of a training step. On a CPU they exist
     a chunk at a time, and each chunk's gradients are taken while it is still in the cache.
     """
-    low, bias = (hidden / temperature).to(product_dtype(hidden)), output.bias / temperature
-    return _CrossEntropy.apply(low, output.weight, bias, targets, weights, smoothing)
+    low = hidden.to(product_dtype(hidden))
+    return _CrossEntropy.apply(low, output.weight, output.bias, targets, smoothing)
 
 
 class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any,
-        hidden: Tensor,
-        matrix: Tensor,
-        bias: Tensor,
-        targets: Tensor,
-        weights: Tensor,
-        smoothing: float,
+        ctx: Any, hidden: Tensor, matrix: Tensor, bias: Tensor, targets: Tensor, smoothing: float
     ) -> Tensor:
         low, exact, (words, width) = hidden.dtype, matrix.dtype, matrix.shape
         gradients = torch.empty_like(hidden), torch.zeros_like(matrix), torch.zeros_like(bias)
-        matrix, bias, total = matrix.to(low), bias.to(low), weights.new_zeros(())
+        matrix, bias, total = matrix.to(low), bias.to(low), bias.new_zeros(())
         rows = max(_LOGITS_PER_CHUNK // words, 2 * width) if hidden.is_cpu else len(hidden)
-        per_token = hidden, targets[:, None], weights[:, None], gradients[0]
-        for x, target, weight, x_gradient in zip(*(t.split(rows) for t in per_token), strict=True):
-            logits = (x @ matrix.T).add_(bias)
+        per_token = hidden, targets[:, None], gradients[0]
+        for x, target, x_gradient in zip(*(t.split(rows) for t in per_token), strict=True):
+            logits = product(x, matrix.T).add_(bias)
             slope = torch.softmax(logits, 1, dtype=low)
             # Not gather and scatter, which copy a whole bf16 tensor to float32 and back.
             cell = torch.arange(len(x), device=x.device)[:, None], target
@@ -52,15 +42,14 @@ class _CrossEntropy(torch.autograd.Function):
             loss = -chosen.clamp(min=torch.finfo(low).tiny).log()
             if smoothing:
                 loss += smoothing * (logits[cell] - logits.mean(1, keepdim=True))
-            total += (loss * weight).sum()
+            total += loss.sum()
 
             slope[cell] = (chosen - 1 + smoothing).to(low)
             if smoothing:
                 slope -= smoothing / words
-            weight = weight.to(low)
-            torch.mul(slope @ matrix, weight, out=x_gradient)
+            x_gradient.copy_(product(slope, matrix))
             # The bias is one more column of the matrix, whose input is always 1.
-            both = slope.T @ torch.cat([x * weight, weight], dim=1)
+            both = product(slope.T, F.pad(x, (0, 1), value=1))
             gradients[1].add_(both[:, :-1])
             gradients[2].add_(both[:, -1])
         ctx.save_for_backward(*gradients)
@@ -68,4 +57,4 @@ class _CrossEntropy(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient * scale for gradient in ctx.saved_tensors), None, None, None
+        return *(gradient * scale for gradient in ctx.saved_tensors), None, None

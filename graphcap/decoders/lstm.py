@@ -11,6 +11,7 @@ from graphcap.decoders.config import DecoderConfig
 from graphcap.decoders.interface import Memory
 from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State, lstm_update
 from graphcap.decoders.step_product import StepProduct
+from graphcap.products import Linear
 
 
 class LSTMDecoder(RecurrentDecoder):
@@ -32,16 +33,16 @@ class LSTMDecoder(RecurrentDecoder):
         nn.init.normal_(self.embedding.weight, std=0.3)  # It feeds a tanh directly.
         self.norm = nn.BatchNorm1d(width) if config.batch_norm else None
         self.initial = nn.ModuleList(
-            nn.Sequential(nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.Tanh())
+            nn.Sequential(Linear(width, hidden), nn.ReLU(), Linear(hidden, hidden), nn.Tanh())
             for _ in ("hidden", "cell")
         )
         self.attentions = nn.ModuleList(Attention(c, hidden, config.attention) for c in attended)
-        self.context_gate = nn.Linear(hidden, 1) if attended else None
-        self.word_gates = nn.Linear(config.embedding, 4 * hidden)
-        self.state_gates = nn.Linear(hidden + sum(attended), 4 * hidden, bias=False)
-        self.deep_output = nn.Linear(hidden + sum(attended), config.embedding)
+        self.context_gate = Linear(hidden, 1) if attended else None
+        self.word_gates = Linear(config.embedding, 4 * hidden)
+        self.state_gates = Linear(hidden + sum(attended), 4 * hidden, bias=False)
+        self.deep_output = Linear(hidden + sum(attended), config.embedding)
         self.dropout = nn.Dropout(config.dropout)
-        self.output = nn.Linear(config.embedding, words)
+        self.output = Linear(config.embedding, words)
 
     def bind(self, memories: Sequence[Memory]) -> Recurrence:
         mean = self._normalise(torch.cat([memory.mean() for memory in memories], dim=1))
@@ -59,13 +60,12 @@ class LSTMDecoder(RecurrentDecoder):
             hidden, cell = lstm_update(gates, cell)
             return torch.cat([hidden.to(low), *contexts], dim=1), (hidden, cell)
 
-        def readout(outputs: Tensor, words: Tensor) -> Tensor:
-            return self.dropout((self.embedding(words) + self.deep_output(outputs)).tanh())
+        def readout(outputs: Tensor, embedded: Tensor) -> Tensor:
+            return self.dropout((embedded + self.deep_output(outputs)).tanh())
 
         return Recurrence(
             initial=tuple(network(mean).to(mean.dtype) for network in self.initial),
             readers=readers,
-            word_term=lambda words: self.word_gates(self.embedding(words)),
             graph_term=None,
             advance=advance,
             readout=readout,

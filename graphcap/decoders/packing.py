@@ -1,6 +1,6 @@
 """Captions without padding: longest first, and step by step."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,8 +9,7 @@ from graphcap.graph.indexing import rank_in_group
 from graphcap.text.vocabulary import START
 
 
-@dataclass
-class PackedCaptions:
+class PackedCaptions(NamedTuple):
     """A *row* is a caption in sorted order. Step t holds a token of the first `sizes[t]` rows.
 
     Attributes:
@@ -33,25 +32,28 @@ class PackedCaptions:
     graph: Tensor
     slot: Tensor
 
+    def tokens_of(self, table: Tensor) -> Tensor:
+        """[tokens], from a [captions, steps] table in the order of the captions as given."""
+        return table[self.order[self.row], self.position]
+
 
 def shift_right(words: Tensor) -> Tensor:
-    return torch.cat([torch.full_like(words[:, :1], START), words[:, :-1]], dim=1)
+    return torch.cat([torch.full_like(words[..., :1], START), words[..., :-1]], dim=-1)
 
 
-def pack(
-    words: Tensor, lengths: Tensor, graph: Tensor, inputs: Tensor | None = None
-) -> PackedCaptions:
-    """Packs [captions, steps] words. `inputs` replaces the true previous words, if given."""
+def pack(words: Tensor, lengths: Tensor, graph: Tensor) -> PackedCaptions:
+    """Packs [captions, steps] words. A caption of length zero is left out."""
     lengths, order = lengths.sort(descending=True, stable=True)
     real = torch.arange(words.size(1), device=words.device)[:, None] < lengths
     position, row = real.nonzero().T
-    inputs = shift_right(words) if inputs is None else inputs
+    sizes = [size for size in real.sum(1).tolist() if size]
+    lengths, order = lengths[: sizes[0]], order[: sizes[0]]
     return PackedCaptions(
-        inputs=inputs[order[row], position],
+        inputs=shift_right(words)[order[row], position],
         targets=words[order[row], position],
         row=row,
         position=position,
-        sizes=[size for size in real.sum(1).tolist() if size],
+        sizes=sizes,
         order=order,
         graph=graph[order],
         slot=rank_in_group(graph[order], lengths),

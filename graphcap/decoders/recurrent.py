@@ -6,11 +6,13 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, nn
 
 from graphcap.decoders.attention import Reader
 from graphcap.decoders.interface import Decoder, Memory, Stepper
 from graphcap.decoders.packing import PackedCaptions
+from graphcap.decoders.step_product import StepLookup, StepProduct
+from graphcap.graph.indexing import place_in_run
 
 State = tuple[Tensor, ...]
 
@@ -29,15 +31,13 @@ class Recurrence:
     Attributes:
         initial: The state of each graph before its first word.
         readers: The attentions that `advance` uses.
-        word_term: What words add to the first layer's gates.
-        graph_term: [graphs, gates], what the graph adds to them at every step.
-        advance: From the sum of those terms and the state, to an output and the next state.
-        readout: From outputs and their input words, to the vectors that predict the next words.
+        graph_term: [graphs, gates], what the graph adds to the first layer's gates at every step.
+        advance: From that plus the word's term and the state, to an output and the next state.
+        readout: From outputs and their embedded input words, to what predicts the next words.
     """
 
     initial: State
     readers: list[Reader]
-    word_term: Callable[[Tensor], Tensor]
     graph_term: Tensor | None
     advance: Callable[[Tensor, State], tuple[Tensor, State]]
     readout: Callable[[Tensor, Tensor], Tensor]
@@ -48,6 +48,8 @@ class Recurrence:
 
 
 class RecurrentDecoder(Decoder):
+    word_gates: nn.Linear
+
     @abstractmethod
     def bind(self, memories: Sequence[Memory]) -> Recurrence: ...
 
@@ -56,8 +58,8 @@ class RecurrentDecoder(Decoder):
         recurrence.aim(captions.graph, captions.slot, int(captions.slot.max()) + 1)
         # Words repeat, so each distinct one is projected once.
         words, word_of_token = captions.inputs.unique(return_inverse=True)
-        exact = self.output.weight.dtype
-        terms = F.embedding(word_of_token, recurrence.word_term(words).to(exact))
+        embedded, exact = self.embedding(words), self.output.weight.dtype
+        terms = F.embedding(word_of_token, self.word_gates(embedded).to(exact))
         if recurrence.graph_term is not None:
             terms += F.embedding(captions.graph[captions.row], recurrence.graph_term.to(exact))
 
@@ -68,33 +70,37 @@ class RecurrentDecoder(Decoder):
                 state = tuple(part[: len(term)] for part in state)
             output, state = recurrence.advance(term, state)
             outputs.append(output)
-        return recurrence.readout(torch.cat(outputs), captions.inputs)
+        return recurrence.readout(torch.cat(outputs), F.embedding(word_of_token, embedded))
 
     def start(self, memories: Sequence[Memory]) -> Stepper:
-        return RecurrentStepper(self.bind(memories), self.output)
+        return RecurrentStepper(self, self.bind(memories))
 
 
 class RecurrentStepper:
-    def __init__(self, recurrence: Recurrence, output: torch.nn.Linear) -> None:
-        self.recurrence, self.output, self.state = recurrence, output, recurrence.initial
-        self.graph = torch.arange(len(self.state[0]), device=self.state[0].device)
-        self.shape = (len(self.graph), 1)
-        recurrence.aim(self.graph, torch.zeros_like(self.graph), 1)
+    def __init__(self, decoder: RecurrentDecoder, recurrence: Recurrence) -> None:
+        self.decoder, self.recurrence, self.state = decoder, recurrence, recurrence.initial
+        self.embed = StepLookup(decoder.embedding.weight)
+        self.word_gates = StepProduct(decoder.word_gates.weight.T)
+        self.output = StepProduct(decoder.output.weight.T)
+        self._aim(torch.arange(len(self.state[0]), device=self.state[0].device), 1)
+
+    def _aim(self, graph: Tensor, width: int) -> None:
+        self.graph = graph
+        self.steady_term: Tensor = self.decoder.word_gates.bias
+        if (graph_term := self.recurrence.graph_term) is not None:
+            self.steady_term = self.steady_term + graph_term.index_select(0, graph)
+        self.recurrence.aim(graph, place_in_run(graph), width)
 
     def step(self, words: Tensor) -> Tensor:
-        recurrence, exact = self.recurrence, self.output.weight.dtype
-        term = recurrence.word_term(words).to(exact)
-        if recurrence.graph_term is not None:
-            term += recurrence.graph_term.index_select(0, self.graph)
-        output, self.state = recurrence.advance(term, self.state)
-        return self.output(recurrence.readout(output, words)).log_softmax(-1, dtype=exact)
+        embedded = self.embed(words)
+        term = self.steady_term + self.word_gates(embedded)
+        output, self.state = self.recurrence.advance(term, self.state)
+        return self.decoder.output.bias + self.output(self.recurrence.readout(output, embedded))
 
-    def reorder(self, rows: Tensor) -> None:
-        self.state = tuple(part.index_select(0, rows.flatten()) for part in self.state)
-        if rows.shape != self.shape:
-            self.shape, self.graph = (rows.size(0), rows.size(1)), self.graph[rows.flatten()]
-            slot = torch.arange(rows.numel(), device=rows.device) % rows.size(1)
-            self.recurrence.aim(self.graph, slot, rows.size(1))
+    def reorder(self, rows: Tensor, width: int | None = None) -> None:
+        self.state = tuple(part.index_select(0, rows) for part in self.state)
+        if width is not None:
+            self._aim(self.graph[rows], width)
 
     def attention(self) -> Tensor | None:
         readers = self.recurrence.readers

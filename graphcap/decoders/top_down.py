@@ -10,6 +10,7 @@ from graphcap.decoders.config import DecoderConfig
 from graphcap.decoders.interface import Memory
 from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State, lstm_update
 from graphcap.decoders.step_product import StepProduct
+from graphcap.products import Linear
 
 
 class TopDownDecoder(RecurrentDecoder):
@@ -24,13 +25,13 @@ class TopDownDecoder(RecurrentDecoder):
         super().__init__()
         hidden, width = config.hidden, sum(channels)
         self.embedding = nn.Embedding(words, config.embedding)
-        self.word_gates = nn.Linear(config.embedding, 4 * hidden)
-        self.mean_gates = nn.Linear(width, 4 * hidden, bias=False)
-        self.first_gates = nn.Linear(2 * hidden, 4 * hidden, bias=False)
+        self.word_gates = Linear(config.embedding, 4 * hidden)
+        self.mean_gates = Linear(width, 4 * hidden, bias=False)
+        self.first_gates = Linear(2 * hidden, 4 * hidden, bias=False)
         self.attentions = nn.ModuleList(Attention(c, hidden, config.attention) for c in channels)
-        self.second_gates = nn.Linear(width + 2 * hidden, 4 * hidden)
+        self.second_gates = Linear(width + 2 * hidden, 4 * hidden)
         self.dropout = nn.Dropout(config.dropout)
-        self.output = nn.Linear(hidden, words)
+        self.output = Linear(hidden, words)
 
     def bind(self, memories: Sequence[Memory]) -> Recurrence:
         mean = torch.cat([memory.mean() for memory in memories], dim=1)
@@ -54,8 +55,7 @@ class TopDownDecoder(RecurrentDecoder):
         return Recurrence(
             initial=(cell.to(low), cell, cell.to(low), cell),
             readers=readers,
-            word_term=lambda words: self.word_gates(self.embedding(words)),
             graph_term=self.mean_gates(mean),
             advance=advance,
-            readout=lambda outputs, words: self.dropout(outputs),
+            readout=lambda outputs, embedded: self.dropout(outputs),
         )

@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from graphcap.decoders.config import DecoderConfig
 from graphcap.decoders.interface import Decoder, Memory, Stepper
 from graphcap.decoders.packing import PackedCaptions
+from graphcap.decoders.step_product import StepLookup, StepProduct
 from graphcap.errors import GraphcapError
-from graphcap.graph.indexing import Padding, rank_in_group
+from graphcap.graph.indexing import Padding, place_in_run, rank_in_group
+from graphcap.products import Linear
 
 Attend = Callable[[Tensor], Tensor]
 
@@ -35,11 +37,11 @@ class Layer(nn.Module):
         super().__init__()
         width = config.hidden
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(3))
-        self.self_in, self.self_out = nn.Linear(width, 3 * width), nn.Linear(width, width)
-        self.query, self.cross_out = nn.Linear(width, width), nn.Linear(width, width)
-        self.node_keys = nn.ModuleList(nn.Linear(size, 2 * width) for size in channels)
+        self.self_in, self.self_out = Linear(width, 3 * width), Linear(width, width)
+        self.query, self.cross_out = Linear(width, width), Linear(width, width)
+        self.node_keys = nn.ModuleList(Linear(size, 2 * width) for size in channels)
         self.feed_forward = nn.Sequential(
-            nn.Linear(width, 2 * width), nn.ReLU(), nn.Linear(2 * width, width)
+            Linear(width, 2 * width), nn.ReLU(), Linear(2 * width, width)
         )
         self.dropout = _Dropout(config.dropout / 2)
 
@@ -68,10 +70,6 @@ class Nodes:
             both = torch.cat([padding.pad(project(m.x)) for padding, project, m in parts], dim=1)
             self.keys_values.append(both.unflatten(2, (2, self.heads, -1)).permute(2, 0, 3, 1, 4))
 
-    def keep(self, graphs: Tensor) -> None:
-        self.mask = self.mask[graphs]
-        self.keys_values = [both[:, graphs] for both in self.keys_values]
-
     def attend(self, depth: int, queries: Tensor) -> Tensor:
         """[graphs, queries, width] in and out."""
         split = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)
@@ -97,11 +95,10 @@ class TransformerDecoder(Decoder):
         self.stack = [Layer(config, channels) for _ in range(config.layers)]
         self.layers = nn.ModuleList(self.stack)
         self.norm, self.dropout = nn.LayerNorm(config.hidden), _Dropout(config.dropout / 2)
-        self.output = nn.Linear(config.hidden, words)
+        self.output = Linear(config.hidden, words)
 
-    def embed(self, words: Tensor, position: Tensor) -> Tensor:
+    def positioned(self, x: Tensor, position: Tensor) -> Tensor:
         """Word embeddings plus sinusoids of their positions."""
-        x = self.embedding(words)
         rates = 1e-3 ** torch.linspace(0, 1, x.size(1) // 2, device=x.device, dtype=x.dtype)
         angles = position[:, None] * rates
         return self.dropout(x + torch.cat([angles.sin(), angles.cos()], dim=1))
@@ -121,7 +118,7 @@ class TransformerDecoder(Decoder):
             result = F.scaled_dot_product_attention(parts[0], parts[1], parts[2], is_causal=True)
             return by_caption.read(result.transpose(1, 2).flatten(2))
 
-        x = self.embed(captions.inputs, captions.position)
+        x = self.positioned(self.embedding(captions.inputs), captions.position)
         for depth, layer in enumerate(self.stack):
 
             def to_nodes(queries: Tensor, depth: int = depth) -> Tensor:
@@ -154,15 +151,21 @@ class TransformerStepper:
     def __init__(self, decoder: TransformerDecoder, nodes: Nodes) -> None:
         self.decoder, self.nodes, self.position = decoder, nodes, 0
         self.cache: dict[int, Tensor] = {}
-        self.width = 1
+        self.embed = StepLookup(decoder.embedding.weight)
+        self.output = StepProduct(decoder.output.weight.T)
+        self._aim(torch.arange(len(nodes.mask), device=nodes.mask.device), 1)
+
+    def _aim(self, graph: Tensor, width: int) -> None:
+        self.graph = graph
+        self.by_graph = _Table(graph, place_in_run(graph), len(self.nodes.mask), width)
 
     def step(self, words: Tensor) -> Tensor:
         decoder = self.decoder
-        x = decoder.embed(words, torch.full_like(words, self.position))
+        x = decoder.positioned(self.embed(words), torch.full_like(words, self.position))
         for depth, layer in enumerate(decoder.stack):
             x = layer(x, partial(self._to_words, depth), partial(self._to_nodes, depth))
         self.position += 1
-        return decoder.output(decoder.norm(x)).log_softmax(-1, dtype=decoder.output.weight.dtype)
+        return decoder.output.bias + self.output(decoder.norm(x))
 
     def _to_words(self, depth: int, projected: Tensor) -> Tensor:
         parts = projected.unflatten(1, (3, self.decoder.heads, 1, -1))
@@ -173,16 +176,13 @@ class TransformerStepper:
         return F.scaled_dot_product_attention(parts[:, 0], seen[:, 0], seen[:, 1]).flatten(1)
 
     def _to_nodes(self, depth: int, queries: Tensor) -> Tensor:
-        self.queries = queries.unflatten(0, (-1, self.width))
-        return self.nodes.attend(depth, self.queries).flatten(0, 1)
+        self.queries = self.by_graph.fill(queries)
+        return self.by_graph.read(self.nodes.attend(depth, self.queries))
 
-    def reorder(self, rows: Tensor) -> None:
-        self.cache = {
-            depth: seen.index_select(0, rows.flatten()) for depth, seen in self.cache.items()
-        }
-        if len(rows) < len(self.nodes.mask):
-            self.nodes.keep(rows[:, 0] // self.width)
-        self.width = rows.size(1)
+    def reorder(self, rows: Tensor, width: int | None = None) -> None:
+        self.cache = {depth: seen.index_select(0, rows) for depth, seen in self.cache.items()}
+        if width is not None:
+            self._aim(self.graph[rows], width)
 
     def attention(self) -> Tensor | None:
-        return self.nodes.weights(self.queries).flatten(0, 1)
+        return self.by_graph.read(self.nodes.weights(self.queries))

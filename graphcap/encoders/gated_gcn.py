@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from graphcap.graph.indexing import Padding
+from graphcap.products import Linear
 
 DIRECTIONS = 3  # Along an edge, against it, and the self-loop.
 _DENSE_CELLS_PER_MESSAGE = 200
@@ -64,8 +65,8 @@ class GatedConvolution(nn.Module):
 
     def __init__(self, channels: int, labels: int) -> None:
         super().__init__()
-        self.transform = nn.Linear(channels, DIRECTIONS * channels, bias=False)
-        self.gate = nn.Linear(channels, DIRECTIONS, bias=False)
+        self.transform = Linear(channels, DIRECTIONS * channels, bias=False)
+        self.gate = Linear(channels, DIRECTIONS, bias=False)
         self.label_bias = nn.Parameter(torch.zeros(labels, channels))
         # A node has many neighbours and one self-loop, so the edges' gates start almost closed.
         self.label_gate = nn.Parameter(torch.tensor([-2.0] * (labels - 1) + [0.0]))

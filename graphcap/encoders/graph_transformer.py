@@ -8,6 +8,7 @@ from torch_geometric.data import Batch
 from graphcap.errors import GraphcapError
 from graphcap.graph.geometry import PAIR_FEATURES, pair_features
 from graphcap.graph.indexing import Padding, ranges
+from graphcap.products import Linear
 
 
 class Pairs:
@@ -28,9 +29,9 @@ class PairAttention(nn.Module):
 
     def __init__(self, channels: int, heads: int, pair_channels: int) -> None:
         super().__init__()
-        self.heads, self.project = heads, nn.Linear(channels, 3 * channels)
-        self.pair_bias = nn.Linear(pair_channels, heads, bias=False)
-        self.output = nn.Linear(channels + heads * pair_channels, channels)
+        self.heads, self.project = heads, Linear(channels, 3 * channels)
+        self.pair_bias = Linear(pair_channels, heads, bias=False)
+        self.output = Linear(channels + heads * pair_channels, channels)
 
     def forward(self, x: Tensor, pair: Tensor, pairs: Pairs) -> Tensor:
         padding = pairs.padding
@@ -73,7 +74,7 @@ class GraphTransformer(nn.Module):
         self.num_edge_types = num_edge_types
         self.edge_labels = nn.Embedding(2 * num_edge_types, pair_channels)
         self.geometry = nn.Sequential(
-            nn.Linear(PAIR_FEATURES, 64), nn.ReLU(), nn.Linear(64, pair_channels)
+            Linear(PAIR_FEATURES, 64), nn.ReLU(), Linear(64, pair_channels)
         )
         self.attentions = nn.ModuleList(
             PairAttention(channels, heads, pair_channels) for _ in range(layers)
@@ -81,9 +82,9 @@ class GraphTransformer(nn.Module):
         self.networks = nn.ModuleList(
             nn.Sequential(
                 nn.LayerNorm(channels),
-                nn.Linear(channels, 2 * channels),
+                Linear(channels, 2 * channels),
                 nn.ReLU(),
-                nn.Linear(2 * channels, channels),
+                Linear(2 * channels, channels),
             )
             for _ in range(layers)
         )

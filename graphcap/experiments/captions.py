@@ -1,6 +1,6 @@
 """Scores a captioner on a split of a store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphcap.data.store import Store
-from graphcap.distributed import batches, map_shared, rank_and_size
+from graphcap.distributed import batches, is_first, map_shared
 from graphcap.errors import GraphcapError
 from graphcap.graph.labels import UNLABELLED
 from graphcap.graph.scene_graph import SceneGraph
@@ -22,7 +22,7 @@ from graphcap.progress import track
 from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.detection import with_photos
 from graphcap.runs.ensemble import BATCH_SIZE, Ensemble
-from graphcap.vision.photos import load_photo
+from graphcap.vision.photos import load_batches
 
 _SURE = 0.5  # A detection under this confidence is no evidence that the object is there.
 
@@ -82,7 +82,7 @@ class CaptionTest:
         run = model.members[0]
         store, indices = self.inputs_of(run)
         graphs = (run.accept(run.read(store, part)) for part in batches(indices, BATCH_SIZE))
-        sizes = np.concatenate([graph.ptr.diff().cpu().numpy() for graph in graphs])
+        sizes = np.concatenate([graph.ptr.diff().numpy() for graph in graphs])
         self.indices = self.indices[sizes >= min_objects]
         if not len(self.indices):
             raise GraphcapError(f"No graph has {min_objects} objects. Lower --min-objects.")
@@ -94,12 +94,20 @@ class CaptionTest:
     def keep_photos(self) -> None:
         self.indices = with_photos(self.store, self.indices)
 
-    def photo_graphs(self, pipeline: Pipeline) -> list[list[SceneGraph]]:
-        """For each image, the graph that each member of the model builds from its photo."""
+    def photo_batches(self, pipeline: Pipeline, share: np.ndarray) -> Iterator[list[SceneGraph]]:
+        """For some of these images at a time, what each member builds from their photos."""
+        paths = track((str(self.store.photos[index]) for index in share), "Photos", len(share))
+        for loaded in load_batches(paths):
+            photos = []
+            for photo in loaded:
+                if isinstance(photo, GraphcapError):
+                    raise photo
+                photos.append(photo)
+            yield pipeline.photo_graphs(photos)
 
-        def work(share: np.ndarray) -> list[list[SceneGraph]]:
-            paths = track((str(self.store.photos[i]) for i in share), "Photos", len(share))
-            return [[g for (g,) in pipeline.photo_graphs([load_photo(path)])] for path in paths]
+    def caption_photos(self, pipeline: Pipeline) -> list[str]:
+        def work(share: np.ndarray) -> list[str]:
+            return pipeline.model.caption_all(self.photo_batches(pipeline, share))
 
         return map_shared(work, self.indices)
 
@@ -134,9 +142,7 @@ def evaluate_captioner(
         test.leave_out_small_graphs(model, min_objects)
     if from_photos:
         test.keep_photos()
-    captions = (
-        model.caption_each(test.photo_graphs(pipeline)) if from_photos else test.caption(model)
-    )
+    captions = test.caption_photos(pipeline) if from_photos else test.caption(model)
     notes = model.report_names(predicted=from_photos or _is_predicted(test.store))
     scores = test.score(captions, metrics)
     scores.scores |= test.grounding(captions)
@@ -146,7 +152,7 @@ def evaluate_captioner(
     if left_out := len(test.all_indices) - len(test.indices):
         reason = "no photo" if from_photos else f"under {min_objects} objects"
         scores.notes.append(f"{left_out:,} images with {reason} were left out.")
-    if output and rank_and_size()[0] == 0:
+    if output and is_first():
         ids = (test.store.identities[index][1] for index in test.indices)
         write_json(
             output,

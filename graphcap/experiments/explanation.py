@@ -8,6 +8,7 @@ import torch
 from graphcap.decoders.search import attention_along
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.models.captioner import Branch
+from graphcap.prefetch import to_device
 from graphcap.runs.ensemble import Ensemble
 from graphcap.text.vocabulary import END
 
@@ -19,9 +20,8 @@ def explain(model: Ensemble, graphs: Sequence[SceneGraph]) -> dict[str, Any]:
 
     A fused model is explained by its heaviest member, and a model of two branches by the first.
     """
-    inputs = [
-        run.accept(SceneGraph.collate([g])) for run, g in zip(model.members, graphs, strict=True)
-    ]
+    batches = [SceneGraph.collate([graph]) for graph in graphs]
+    inputs = to_device(model.accept(batches, audit=False), model.device)
     words = model.search_words(inputs)
     words = words[:, : int((words != END).sum())]
     heaviest = max(range(len(inputs)), key=model.weights.__getitem__)

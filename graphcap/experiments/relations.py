@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphcap.builder import GraphBuilder
+from graphcap.builder import GraphBuilder, PhotoBatch
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
 from graphcap.distributed import map_shared
@@ -73,12 +73,13 @@ def _from_photos(
     judge = RecallJudge(store, run.names, unique)
 
     def outcomes(index: int) -> Iterator[Outcome]:
-        photo = load_photo(str(store.photos[index]))
+        photo = PhotoBatch(builder, [load_photo(str(store.photos[index]))])
         gold = read_batch(store, [index], features=False).to(run.device)
-        (found,) = builder.detector.detect([photo])
+        found = photo.detections(builder.detector)
         for given in (mode == "sgcls" for mode in modes):
-            objects = found.classify(gold.box) if given else found.best(_MIN_SCORE, _MAX_BOXES)
-            predicted = run.predict(*builder.relation_inputs([photo], [objects]), refine=True)
+            objects = found.classify(gold) if given else found.best(_MIN_SCORE, _MAX_BOXES)
+            run.audit.add(objects)
+            predicted = run.predict(*photo.relation_inputs(objects), refine=True)
             yield from judge.outcomes(
                 np.array([index]), gold, *predicted, overlapping_only=not given
             )

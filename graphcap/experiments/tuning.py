@@ -39,7 +39,7 @@ def tune(
     """Picks a captioner's confidence threshold, a fused run's α or a relation run's threshold."""
     folder, stores = Path(run), open_stores(data)
     if not all(0 <= value <= 1 for value in values):
-        raise GraphcapError("Give --values between 0 and 1.")
+        raise GraphcapError("Give each --value between 0 and 1.")
     task = files.read_manifest(folder).task
     with sole_writer(folder):
         if task == RelationRun.task:
@@ -141,13 +141,13 @@ def _tune_pruning(
     graphs = None
     if (np.concatenate(scores) == 1).all():
         test.keep_photos()
-        graphs = test.photo_graphs(pipeline)
+        graphs = list(test.photo_batches(pipeline, test.indices))
     key, score = _scorer(test, metric)
 
     def measure(threshold: float) -> float:
         run.config.pruning.min_score = threshold
         model = pipeline.model
-        return score(test.caption(model) if graphs is None else model.caption_each(graphs))
+        return score(test.caption(model) if graphs is None else model.caption_all(graphs))
 
     result = _sweep("pruning.min_score", key, values, measure)
     pipeline.model.report_names(predicted=True)
@@ -160,8 +160,7 @@ def _tune_edges(run: RelationRun, store: Store, values: Sequence[float]) -> dict
     indices = related_images(store, "val")
     run.check_store(store, indices)
     coverage, beliefs, hits, wanted = Coverage(store, run.names), [], [], 0
-    for part in run.stored_batches(store, indices):
-        graph, maps = run.read(store, part)
+    for part, graph, maps in run.stored_batches(store, indices):
         _, pairs, probabilities = run.predict(graph, maps)
         graph = graph.relabel(run.names)
         gold, judged = gold_counts(graph, pairs) > 0, coverage.of_nodes(graph, part)[pairs[0]]

@@ -35,9 +35,13 @@ class Padding:
         return x.flatten(0, 1) if self.full else x.flatten(0, 1).index_select(0, self.cell)
 
 
+def place_in_run(group: Tensor) -> Tensor:
+    """Each item's place among the items of its group, for sorted groups."""
+    return torch.arange(len(group), device=group.device) - torch.searchsorted(group, group)
+
+
 def rank_in_group(group: Tensor, score: Tensor) -> Tensor:
     """Each item's rank by falling score among the items of its group; the earlier wins a tie."""
     by_score = score.argsort(descending=True, stable=True)
     groups, by_group = group[by_score].sort(stable=True)
-    rank = torch.arange(len(group), device=group.device) - torch.searchsorted(groups, groups)
-    return torch.empty_like(rank).scatter_(0, by_score[by_group], rank)
+    return torch.empty_like(by_score).scatter_(0, by_score[by_group], place_in_run(groups))

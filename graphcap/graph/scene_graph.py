@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
@@ -120,6 +122,28 @@ class SceneGraph(Data):
     def collate(graphs: Sequence["SceneGraph"]) -> "SceneGraph":
         """A batch of graphs that may each have their own label names."""
         return Batch.from_data_list(list(graphs)).unified()
+
+    @classmethod
+    def join(cls, batches: Sequence["SceneGraph"]) -> "SceneGraph":
+        """One batch of the graphs of several."""
+        if len(batches) == 1:
+            return batches[0]
+        names = Labels.union(batch.names for batch in batches)
+        merged = Batch.from_data_list(
+            [cls(**b.relabel(names).fields(), names=names) for b in batches]
+        )
+        counts = torch.cat([batch.ptr.diff() for batch in batches])
+        return cls.batched(merged.fields(), names, F.pad(counts.cumsum(0), (1, 0)))
+
+    def split(self, sizes: Sequence[int]) -> list["SceneGraph"]:
+        """A batch as smaller ones, of these numbers of graphs."""
+        if len(sizes) == 1:
+            return [self]
+        parts = []
+        for first, last in pairwise(accumulate(sizes, initial=0)):
+            part = self.subgraph((self.batch >= first) & (self.batch < last))
+            parts.append(part.replace(ptr=part.ptr[first : last + 1]))
+        return parts
 
     @property
     def names(self) -> Labels:

@@ -9,6 +9,7 @@ from graphcap.errors import GraphcapError
 from graphcap.graph.geometry import BOX_FEATURES, box_features
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.products import Linear
 from graphcap.settings import Settings
 
 NodeInput = Literal["labels", "geometry", "features"]
@@ -39,7 +40,7 @@ class NodeEmbedding(nn.Module):
             nn.init.zeros_(self.labels.weight[0])  # The unknown label, which may never be trained.
         if "geometry" in inputs:
             self.geometry = nn.Sequential(
-                nn.Linear(BOX_FEATURES, channels), nn.ReLU(), nn.Linear(channels, channels)
+                Linear(BOX_FEATURES, channels), nn.ReLU(), Linear(channels, channels)
             )
         if "features" in inputs:
             self.features = self._feature_layers(config, feature_width)
@@ -48,9 +49,9 @@ class NodeEmbedding(nn.Module):
     @staticmethod
     def _feature_layers(config: NodeConfig, width: int) -> nn.Module:
         if config.project_features:
-            return nn.Sequential(nn.Linear(width, config.channels), nn.LayerNorm(config.channels))
+            return nn.Sequential(Linear(width, config.channels), nn.LayerNorm(config.channels))
         # A paper's preset meets other extractors, and smaller sizes, than its own.
-        return nn.Identity() if width == config.channels else nn.Linear(width, config.channels)
+        return nn.Identity() if width == config.channels else Linear(width, config.channels)
 
     def forward(self, graph: SceneGraph) -> Tensor:
         """[nodes, channels]."""

@@ -9,21 +9,21 @@ from msgspec.structs import replace
 from PIL import Image
 
 from graphcap.builder import GraphBuilder
-from graphcap.data.graphs import graph_to_record, record_to_graph
+from graphcap.data.graphs import graph_to_record, records_to_batch
 from graphcap.data.store import Annotation
 from graphcap.devices import pick_device, reuse_freed_memory
 from graphcap.distributed import gather, join_launch, rank_and_size
 from graphcap.errors import GraphcapError
 from graphcap.formats.records import ImageRecord
+from graphcap.prefetch import HOST, to_device
 from graphcap.preparation.journal import Journal
 from graphcap.progress import progress_bar
 from graphcap.runs.recipe import Recipe
-from graphcap.vision.photos import load_photos
+from graphcap.vision.photos import BATCH_SIZE, load_batches
 
 log = logging.getLogger(__name__)
 
-_PHOTOS_PER_BATCH, _GRAPHS_PER_BATCH = 4, 128
-_BATCHES_PER_SAVE = 8
+_GRAPHS_PER_BATCH, _BATCHES_PER_SAVE = 512, 2
 
 
 class Extraction:
@@ -56,7 +56,7 @@ class Extraction:
         if len(journal):
             log.info(f"Resuming after {len(journal):,} images.")
         share = islice(records, self.rank + len(journal) * self.processes, None, self.processes)
-        size = _PHOTOS_PER_BATCH if self.reads_photos else _GRAPHS_PER_BATCH
+        size = BATCH_SIZE if self.reads_photos else _GRAPHS_PER_BATCH
         try:
             with progress_bar("Building graphs", total // self.processes, len(journal)) as advance:
                 for number, batch in enumerate(_batches(share, size, self._is_work), 1):
@@ -86,33 +86,45 @@ class Extraction:
         return has_input and (record.photo is not None or not self.reads_photos)
 
     def _process(self, records: list[ImageRecord]) -> list[ImageRecord]:
-        places = [place for place, record in enumerate(records) if self._is_work(record)]
-        photos: list[Image.Image] = []
-        if self.reads_photos:
-            loaded = load_photos([str(records[place].photo) for place in places])
-            for place, photo in zip(list(places), loaded, strict=True):
-                if isinstance(photo, GraphcapError):
-                    log.error(str(photo))
-                    self.journal.broken_photos.append(str(records[place].photo))
-                    records[place].photo = None
-                    places.remove(place)
-                else:
-                    photos.append(photo)
-                    if self.detects or not records[place].width:
-                        records[place].width, records[place].height = photo.size
         results = [self._without_predictions(record) for record in records]
-        if places:
-            given = None if self.detects else [record_to_graph(records[place]) for place in places]
-            for place, built in zip(places, self.builder.build(photos, given), strict=True):
+        places = [place for place, record in enumerate(records) if self._is_work(record)]
+        for part, photos in self._with_photos(results, places):
+            given = None if self.detects else records_to_batch([results[place] for place in part])
+            graphs, maps = to_device(self.builder.build(photos, given), HOST)
+            for number, (place, graph) in enumerate(zip(part, graphs.to_data_list(), strict=True)):
                 bare = results[place]
-                results[place] = record = graph_to_record(built.graph, bare)
-                if built.feature_map is not None:
-                    record.feature_map = built.feature_map.cpu().numpy()
+                results[place] = record = graph_to_record(graph, bare)
+                if not (self.extractor or self.detects):
+                    record.features = bare.features  # Some of a batch's images may have none.
+                if maps is not None:
+                    record.feature_map = maps[number].numpy()
                 if self.builder.relations:
                     record.annotated_by = self.predicted_by
                 elif bare.relations is None:
                     record.relations = None
         return results
+
+    def _with_photos(
+        self, records: list[ImageRecord], places: list[int]
+    ) -> Iterator[tuple[list[int], list[Image.Image]]]:
+        """Some of the places at a time, with their photos. A broken one is noted and left out."""
+        if not self.reads_photos:
+            yield from [(places, [])] if places else []
+            return
+        remaining = iter(places)
+        for loaded in load_batches([str(records[place].photo) for place in places]):
+            sound = {}
+            for photo, place in zip(loaded, remaining, strict=False):
+                if isinstance(photo, GraphcapError):
+                    log.error(str(photo))
+                    self.journal.broken_photos.append(str(records[place].photo))
+                    records[place].photo = None
+                else:
+                    sound[place] = photo
+                    if self.detects or not records[place].width:
+                        records[place].width, records[place].height = photo.size
+            if sound:
+                yield list(sound), list(sound.values())
 
     def _without_predictions(self, record: ImageRecord) -> ImageRecord:
         """The record less what the models replace: a store never mixes gold and predicted."""

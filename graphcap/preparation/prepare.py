@@ -1,6 +1,5 @@
 """`prepare`: annotation files, photos and predicted relations into a store."""
 
-import os
 import shutil
 from collections.abc import Sequence
 from contextlib import closing
@@ -11,6 +10,7 @@ from typing import Any
 from graphcap.data.store import MANIFEST_FILE, Manifest, write_manifest
 from graphcap.data.writing import ImageWriter
 from graphcap.errors import GraphcapError
+from graphcap.launch import launched_rank
 from graphcap.outputs import beside, check_free_folder, sole_writer, whole_folder
 from graphcap.preparation.collection import Collection, Inputs
 from graphcap.preparation.config import PrepareConfig
@@ -63,7 +63,7 @@ def prepare(
     out = Path(out)
     check_free_folder(out, overwrite, MANIFEST_FILE)
     workshop = beside(out, "extraction")
-    if os.environ.get("RANK", "0") != "0":  # It helps with the extraction, and keeps nothing.
+    if launched_rank():  # It helps with the extraction, and keeps nothing.
         with TemporaryDirectory(dir=workshop.parent, prefix=".") as scratch:
             return _write_store(Path(scratch), workshop, inputs, config, device)
     with sole_writer(out):

@@ -5,6 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphcap.graph.indexing import Padding
+from graphcap.products import Linear
 
 
 class HighwayCell(nn.Module):
@@ -13,8 +14,8 @@ class HighwayCell(nn.Module):
     def __init__(self, inputs: int, hidden: int, dropout: float) -> None:
         super().__init__()
         self.hidden, self.dropout = hidden, dropout
-        self.from_input = nn.Linear(inputs, 6 * hidden)
-        self.from_state = nn.Linear(hidden, 5 * hidden, bias=False)
+        self.from_input = Linear(inputs, 6 * hidden)
+        self.from_state = Linear(hidden, 5 * hidden, bias=False)
         with torch.no_grad():
             for block in (
                 *self.from_input.weight.split(hidden),

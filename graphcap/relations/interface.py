@@ -52,7 +52,6 @@ class RelationModel(nn.Module, ABC):
         return logits.sigmoid() if self.config.multi_label else logits.softmax(1)
 
 
-def union_boxes(graph: SceneGraph, pairs: Tensor) -> tuple[Tensor, ...]:
-    """For each graph, the [pairs, 4] boxes around both objects of its pairs."""
-    counts = graph.batch[pairs[0]].bincount(minlength=graph.num_graphs)
-    return union(*graph.box[pairs]).split(counts.tolist())
+def union_boxes(graph: SceneGraph, pairs: Tensor) -> tuple[Tensor, Tensor]:
+    """The [pairs, 4] boxes around both objects, and the graph that each is in."""
+    return union(*graph.box[pairs]), graph.batch[pairs[0]]

@@ -41,7 +41,7 @@ def label_nms(probabilities: Tensor, box: Tensor, padding: Padding) -> Tensor:
     left, box = padding.pad(probabilities).clone(), padding.pad(box)
     real = padding.pad(torch.ones_like(probabilities[:, 0], dtype=torch.bool))
     left[..., 0] = -1
-    left[~real] = -1
+    left.masked_fill_(~real[..., None], -1)
     close = iou(box[:, :, None], box[:, None]) >= _SAME_BOX_IOU
     labels = torch.zeros_like(real, dtype=torch.long)
     graph = torch.arange(padding.graphs, device=box.device)

@@ -7,6 +7,7 @@ from graphcap.graph.geometry import BOX_FEATURES, area, box_features, centre
 from graphcap.graph.indexing import Padding, rank_in_group
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.products import Linear
 from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.frequency import FrequencyTable
 from graphcap.relations.highway import AlternatingLSTM
@@ -31,20 +32,18 @@ class MotifNet(RelationModel):
         objects, hidden, dropout = len(names.objects), config.hidden, config.recurrent_dropout
         self.given_labels = nn.Embedding(objects, config.label_embedding)
         self.chosen_labels = nn.Embedding(objects, config.label_embedding)
-        self.position = nn.Sequential(
-            nn.Linear(BOX_FEATURES, _POSITION), nn.ReLU(), nn.Dropout(0.1)
-        )
+        self.position = nn.Sequential(Linear(BOX_FEATURES, _POSITION), nn.ReLU(), nn.Dropout(0.1))
         inputs = (features if config.pixels else 0) + config.label_embedding + _POSITION
         self.object_context = AlternatingLSTM(inputs, hidden, config.object_layers, dropout)
         self.decoder = LabelDecoder(objects, hidden, dropout) if config.label_decoder else None
         self.edge_context = AlternatingLSTM(
             hidden + config.label_embedding, hidden, config.edge_layers, dropout
         )
-        self.ends = nn.Linear(hidden, 2 * config.pair_width)
+        self.ends = Linear(hidden, 2 * config.pair_width)
         nn.init.ones_(self.ends.bias)  # So that at first the product passes the union feature on.
         self.union = PixelUnion(config, features) if config.pixels else LayoutUnion(config, objects)
         self.dropout = nn.Dropout(config.dropout)
-        self.classifier = nn.Linear(config.pair_width, len(names.predicates))
+        self.classifier = Linear(config.pair_width, len(names.predicates))
         self.frequencies = FrequencyTable(config, names) if config.frequency_bias else None
 
     def forward(

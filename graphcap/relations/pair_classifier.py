@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from graphcap.graph.geometry import PAIR_FEATURES, pair_features
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.products import Linear
 from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.interface import Prediction, RelationModel, union_boxes
 from graphcap.vision.pooling import region_features
@@ -23,12 +24,12 @@ class PairClassifier(RelationModel):
         width, node = config.pair_width, features if config.pixels else config.label_embedding
         self.labels = None if config.pixels else nn.Embedding(len(names.objects), node)
         self.subject, self.object, self.union = (
-            nn.Sequential(nn.Linear(inputs, width), nn.ReLU(), nn.Dropout(config.dropout))
+            nn.Sequential(Linear(inputs, width), nn.ReLU(), nn.Dropout(config.dropout))
             for inputs in (node, node, features if config.pixels else PAIR_FEATURES)
         )
-        self.classifier = nn.Sequential(nn.Linear(3 * width, len(names.predicates)))
+        self.classifier = nn.Sequential(Linear(3 * width, len(names.predicates)))
         if not config.pixels:
-            hidden = nn.Linear(3 * width, 3 * width), nn.ReLU(), nn.Dropout(config.dropout)
+            hidden = Linear(3 * width, 3 * width), nn.ReLU(), nn.Dropout(config.dropout)
             self.classifier = nn.Sequential(*hidden, *self.classifier)
 
     def forward(
@@ -38,7 +39,7 @@ class PairClassifier(RelationModel):
         if maps is None:
             joint = pair_features(*graph.box[pairs])
         else:
-            joint = torch.cat(list(map(region_features, maps, union_boxes(graph, pairs))))
+            joint = region_features(maps, *union_boxes(graph, pairs))
         subjects = self.subject(nodes).index_select(0, pairs[0])
         objects = self.object(nodes).index_select(0, pairs[1])
         logits = self.classifier(torch.cat([subjects, objects, self.union(joint)], dim=1))

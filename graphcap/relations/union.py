@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from graphcap.graph.geometry import PAIR_FEATURES, pair_features, union
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.products import Linear
 from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.interface import union_boxes
 from graphcap.vision.pooling import BINS, roi_align
@@ -42,10 +43,10 @@ class PixelUnion(nn.Module):
             nn.ReLU(),
             nn.BatchNorm2d(channels),
         )
-        self.first, self.second = nn.Linear(channels * BINS**2, width), nn.Linear(width, width)
+        self.first, self.second = Linear(channels * BINS**2, width), Linear(width, width)
 
     def forward(self, graph: SceneGraph, pairs: Tensor, maps: Tensor) -> Tensor:
-        pooled = torch.cat(list(map(roi_align, self.narrow(maps), union_boxes(graph, pairs))))
+        pooled = roi_align(self.narrow(maps), *union_boxes(graph, pairs))
         x = (pooled + self.masks(box_masks(*graph.box[pairs]))).flatten(1)
         return self.second(F.dropout(self.first(x).relu(), 0.5, self.training))
 
@@ -60,11 +61,9 @@ class LayoutUnion(nn.Module):
         for table in (self.subject, self.object):
             nn.init.normal_(table.weight, std=0.3)
             nn.init.zeros_(table.weight[0])  # The unknown label, which is never trained.
-        self.geometry = nn.Sequential(
-            nn.Linear(PAIR_FEATURES, width), nn.GELU(), nn.Linear(width, width)
-        )
+        self.geometry = nn.Sequential(Linear(PAIR_FEATURES, width), nn.GELU(), Linear(width, width))
         self.joint = nn.Sequential(
-            nn.GELU(), nn.Dropout(config.dropout), nn.Linear(width, width), nn.GELU()
+            nn.GELU(), nn.Dropout(config.dropout), Linear(width, width), nn.GELU()
         )
 
     def forward(self, graph: SceneGraph, pairs: Tensor, maps: None) -> Tensor:

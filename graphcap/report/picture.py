@@ -12,13 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Rectangle
 
-from graphcap.data.graphs import read_graphs
+from graphcap.data.graphs import read_records, records_to_batch
 from graphcap.errors import GraphcapError
 from graphcap.formats.records import Context, as_id
 from graphcap.graph.geometry import area
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.outputs import whole_file
 from graphcap.pipeline import Pipeline
+from graphcap.prefetch import HOST, to_device
 from graphcap.vision.photos import Photo, PhotoFinder, is_photo, load_photo
 
 MAX_OBJECTS, MAX_LINKS = 16, 30
@@ -29,7 +30,7 @@ def draw(
     graph: SceneGraph, photo: Photo | None = None, caption: str = "", aspect: float = 4 / 3
 ) -> Figure:
     """Of a large graph it draws the best connected objects and surest relations, and says so."""
-    whole = graph.cpu()
+    whole = to_device(graph, HOST)
     degree = whole.edge_index.flatten().bincount(minlength=whole.num_nodes)
     importance = whole.score * (1 + degree + area(whole.box))
     graph = whole.subgraph(importance.argsort(descending=True)[:MAX_OBJECTS].sort().values)
@@ -165,11 +166,10 @@ def show(
 
 
 def _draw_stored(source: Path, image: str | None, finder: PhotoFinder) -> Figure:
-    for record, graph in read_graphs([source], Context(photo_size=finder.size)):
+    for record in read_records([source], Context(photo_size=finder.size)):
         if image is None or as_id(image) in (record.image_id, record.coco_id, record.file_name):
             photo = finder.find(record.file_name or "") or record.photo
             aspect = record.width / record.height if record.height else 4 / 3
-            return draw(
-                graph, photo, next(iter(record.captions), f"Image {record.image_id}"), aspect
-            )
+            title = next(iter(record.captions), f"Image {record.image_id}")
+            return draw(records_to_batch([record])[0], photo, title, aspect)
     raise GraphcapError(f"{source} has no image {image}. Give its id or file name as --image.")

@@ -99,4 +99,4 @@ class CaptioningRun(Run[CaptioningConfig, Captioner]):
         graph = prune(graph, self.config.pruning)
         if audit:
             self.audit.add(graph)
-        return graph.relabel(self.names).to(self.device)
+        return graph.relabel(self.names)

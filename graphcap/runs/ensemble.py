@@ -1,6 +1,6 @@
 """Captioning with one run, or with the late fusion of several."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +10,11 @@ import torch
 from graphcap.data.store import Store
 from graphcap.decoders.config import SearchConfig
 from graphcap.decoders.search import LateFusion, beam_search
+from graphcap.devices import autocast
 from graphcap.distributed import batches, map_shared
 from graphcap.errors import GraphcapError
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.prefetch import prefetched, to_device
 from graphcap.presets import read_toml
 from graphcap.progress import track
 from graphcap.runs import folder as files
@@ -76,39 +78,48 @@ class Ensemble:
         ]
         return cls(members, config.weights, config.search)
 
+    @property
+    def device(self) -> torch.device:
+        return self.members[0].device
+
+    def accept(self, graphs: Sequence[SceneGraph], audit: bool = True) -> list[SceneGraph]:
+        """A batch, given once for each member, as that member reads it."""
+        return [run.accept(graph, audit) for run, graph in zip(self.members, graphs, strict=True)]
+
     @torch.no_grad()
     def search_words(self, inputs: Sequence[SceneGraph]) -> torch.Tensor:
-        """[graphs, max_words] for a batch as each member accepted it. No objects give no words."""
-        steppers = [run.model.start(graph) for run, graph in zip(self.members, inputs, strict=True)]
-        fused = LateFusion(steppers, [weight / sum(self.weights) for weight in self.weights])
-        words = beam_search(fused, inputs[0].num_graphs, self.search, self.members[0].device)
+        """[graphs, max_words] for accepted batches on the device. No objects give no words."""
+        with autocast(self.search.precision, self.device):
+            pairs = zip(self.members, inputs, strict=True)
+            steppers = [run.model.start(graph) for run, graph in pairs]
+            fused = LateFusion(steppers, [weight / sum(self.weights) for weight in self.weights])
+            words = beam_search(fused, inputs[0].num_graphs, self.search, self.device)
         has_objects = torch.stack([graph.ptr.diff() > 0 for graph in inputs]).any(0)
         return words.masked_fill(~has_objects[:, None], END)
 
-    def caption(self, graphs: Sequence[SceneGraph], audit: bool = True) -> list[str]:
-        """Captions a batch, given once for each member."""
-        inputs = [run.accept(graph, audit) for run, graph in zip(self.members, graphs, strict=True)]
+    def _write(self, inputs: Sequence[SceneGraph]) -> list[str]:
         return list(map(self.members[0].vocabulary.decode, self.search_words(inputs).tolist()))
 
-    def caption_each(self, images: Sequence[Sequence[SceneGraph]]) -> list[str]:
-        """Captions images, each given as one graph per member."""
-        captions = []
-        for start in range(0, len(images), BATCH_SIZE):
-            members = zip(*images[start : start + BATCH_SIZE], strict=True)
-            captions += self.caption([SceneGraph.collate(graphs) for graphs in members])
-        return captions
+    def caption(self, graphs: Sequence[SceneGraph]) -> list[str]:
+        """Captions a batch, given once for each member."""
+        return self._write(to_device(self.accept(graphs), self.device))
+
+    def caption_all(self, many: Iterable[Sequence[SceneGraph]]) -> list[str]:
+        return [caption for graphs in many for caption in self.caption(graphs)]
 
     def caption_stored(
         self, stores: Sequence[Store], indices: Sequence[np.ndarray], audit: bool = True
     ) -> list[str]:
         """Captions images that each member reads from its own store, at its own indices."""
 
+        def load(part: np.ndarray) -> list[SceneGraph]:
+            sources = zip(self.members, stores, indices, strict=True)
+            return self.accept([run.read(store, own[part]) for run, store, own in sources], audit)
+
         def work(share: np.ndarray) -> list[str]:
-            captions = []
-            for part in track(chunks := batches(share, BATCH_SIZE), "Captioning", len(chunks)):
-                inputs = zip(self.members, stores, indices, strict=True)
-                captions += self.caption([r.read(s, rows[part]) for r, s, rows in inputs], audit)
-            return captions
+            loaded = prefetched(load, parts := batches(share, BATCH_SIZE), self.device)
+            shown = track(loaded, "Captioning", len(parts))
+            return [caption for inputs in shown for caption in self._write(inputs)]
 
         return map_shared(work, np.arange(len(indices[0])))
 

@@ -45,13 +45,8 @@ class RecallJudge:
         triplets[:, 2] = self.predicate_of[triplets[:, 2]]
         all_pairs, table = pairs.T.cpu().numpy(), probabilities[:, 1:].cpu().numpy()
         graphs = zip(self._nodes(gold, indices), self._nodes(found, indices), strict=True)
-        for (gold_boxes, gold_labels, _, start, end), (
-            boxes,
-            labels,
-            scores,
-            first,
-            last,
-        ) in graphs:
+        for (gold_boxes, gold_labels, _, start, end), found_nodes in graphs:
+            boxes, labels, scores, first, last = found_nodes
             own = triplets[(start <= triplets[:, 0]) & (triplets[:, 0] < end)] - [start, start, 0]
             rows = slice(*np.searchsorted(all_pairs[:, 0], [first, last]))
             predicted = PredictedGraph(boxes, labels, scores, all_pairs[rows] - first, table[rows])

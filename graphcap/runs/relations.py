@@ -1,6 +1,6 @@
 """A relation model with its label names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -9,12 +9,14 @@ from torch import Tensor
 
 from graphcap.data.dataset import read_batch, read_maps
 from graphcap.data.store import Store
+from graphcap.devices import is_asynchronous
 from graphcap.distributed import map_shared
 from graphcap.errors import GraphcapError
 from graphcap.graph.indexing import ordered_pairs
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.recall import Outcome
+from graphcap.prefetch import prefetched
 from graphcap.progress import track
 from graphcap.relations.frequency import Frequency
 from graphcap.relations.interface import NO_RELATION, Prediction, RelationModel
@@ -55,7 +57,7 @@ class RelationRun(Run[RelationConfig, RelationModel]):
 
     def affordable(self, nodes: np.ndarray) -> list[np.ndarray]:
         """Splits graphs of these sizes into batches with a bounded number of pairs."""
-        budget = 256 if self.uses_pixels else 4096
+        budget = (256 if self.uses_pixels else 4096) * (16 if is_asynchronous(self.device) else 1)
         group = np.cumsum(nodes.astype(np.int64) ** 2) // budget
         return np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(group)) + 1)
 
@@ -70,17 +72,16 @@ class RelationRun(Run[RelationConfig, RelationModel]):
             self.check_features(store, indices)
 
     def read(self, store: Store, indices: np.ndarray) -> tuple[SceneGraph, Tensor | None]:
-        maps = read_maps(store, indices).to(self.device) if self.uses_pixels else None
-        return read_batch(store, indices, self.uses_pixels).to(self.device), maps
+        maps = read_maps(store, indices) if self.uses_pixels else None
+        return read_batch(store, indices, self.uses_pixels), maps
 
     @torch.no_grad()
     def predict(
         self, graph: SceneGraph, maps: Tensor | None, refine: bool = False
     ) -> tuple[SceneGraph, Tensor, Tensor]:
         """The batch with the model's labels, all [2, pairs], and their [pairs, predicates]."""
-        self.audit.add(graph)
         pairs = ordered_pairs(graph.batch, graph.ptr)
-        if not pairs.numel():
+        if not graph.num_nodes:
             return graph, pairs, graph.score.new_zeros(0, len(self.names.predicates))
         prediction: Prediction = self.model(graph.relabel(self.names), pairs, maps, refine)
         if refine and getattr(self.model, "decoder", None) is not None:
@@ -97,36 +98,42 @@ class RelationRun(Run[RelationConfig, RelationModel]):
         related = 1 - probabilities[:, NO_RELATION, None].expand_as(score)
         return predicate + 1, score, score if self.config.model.multi_label else related
 
-    def relate(self, graph: SceneGraph, maps: Tensor | None, refine: bool = False) -> SceneGraph:
+    def relate(
+        self, graph: SceneGraph, maps: Tensor | None = None, refine: bool = False
+    ) -> SceneGraph:
         """The batch with predicted edges in place of its own."""
+        self.audit.add(graph)
+        sizes = list(map(len, self.affordable(graph.ptr.diff().cpu().numpy())))
+        maps_of = [None] * len(sizes) if maps is None else maps.split(sizes)
+        parts = zip(graph.split(sizes), maps_of, strict=True)
+        return SceneGraph.join([self._relate(*part, refine) for part in parts])
+
+    def _relate(self, graph: SceneGraph, maps: Tensor | None, refine: bool) -> SceneGraph:
         graph, pairs, probabilities = self.predict(graph, maps, refine)
         predicate, score, belief = self.edges(probabilities)
         kept = (belief >= self.config.edges.threshold) & (score > 0)
         row = kept.nonzero()[:, 0]
         return graph.with_edges(pairs[:, row], predicate[kept], self.names.predicates, score[kept])
 
-    def relate_each(
-        self, graphs: Sequence[SceneGraph], maps: Tensor | None = None, refine: bool = False
-    ) -> list[SceneGraph]:
-        related = []
-        for part in self.affordable(np.array([graph.num_nodes for graph in graphs])):
-            batch = SceneGraph.collate([graphs[place] for place in part]).to(self.device)
-            related += self.relate(
-                batch, None if maps is None else maps[part], refine
-            ).to_data_list()
-        return related
+    def stored_batches(
+        self, store: Store, indices: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, SceneGraph, Tensor | None]]:
+        """Some of the images at a time, with their graphs and maps on the device."""
+        parts = [indices[part] for part in self.affordable(store.lengths("label")[indices])]
+        loaded = prefetched(lambda part: (part, *self.read(store, part)), parts, self.device)
+        return track(loaded, "Relations", len(parts))
 
-    def stored_batches(self, store: Store, indices: np.ndarray) -> list[np.ndarray]:
-        return [indices[part] for part in self.affordable(store.lengths("label")[indices])]
-
-    def predcls(self, store: Store, indices: np.ndarray, unique: bool = False) -> dict[str, float]:
+    def predcls(
+        self, store: Store, indices: np.ndarray, unique: bool = False, audit: bool = True
+    ) -> dict[str, float]:
         """Recall from the gold boxes and labels."""
         judge = RecallJudge(store, self.names, unique)
 
         def work(share: np.ndarray) -> list[Outcome]:
             outcomes: list[Outcome] = []
-            for part in track(parts := self.stored_batches(store, share), "PredCls", len(parts)):
-                gold, maps = self.read(store, part)
+            for part, gold, maps in self.stored_batches(store, share):
+                if audit:
+                    self.audit.add(gold)
                 outcomes += judge.outcomes(part, gold, *self.predict(gold, maps))
             return outcomes
 

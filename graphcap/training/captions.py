@@ -1,23 +1,22 @@
 """Captioning objectives: cross-entropy, and self-critical training on CIDEr-D."""
 
-from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from graphcap.data.store import Store
-from graphcap.decoders.interface import Memory
-from graphcap.decoders.loss import weighted_cross_entropy
+from graphcap.decoders.loss import summed_cross_entropy
 from graphcap.decoders.packing import PackedCaptions, pack, shift_right
-from graphcap.decoders.search import sample, scheduled_inputs
+from graphcap.decoders.sampling import scheduled_inputs
 from graphcap.errors import GraphcapError
 from graphcap.graph.labels import UNLABELLED
+from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import FEW_IMAGES, Frequencies, score_captions
-from graphcap.metrics.cider import DocumentFrequencies, cider_d
-from graphcap.metrics.ngrams import Comparison
+from graphcap.metrics.cider import DocumentFrequencies
 from graphcap.models.embedding import NodeInput
 from graphcap.runs.base import require_features
 from graphcap.runs.captioning import CaptioningRun, require_graphs
@@ -28,6 +27,7 @@ from graphcap.runs.names import names_in
 from graphcap.text.tokenizer import tokenize
 from graphcap.text.vocabulary import END, START, UNKNOWN, Vocabulary
 from graphcap.training.objective import Objective
+from graphcap.training.self_critical import Reward, self_critical_loss
 
 _FEW_CAPTIONS = 1000
 _MOZES_THRESHOLD = 0.4
@@ -66,9 +66,9 @@ class CaptionObjective(Objective[CaptioningRun]):
         run.keep_commonest_words()
         super().__init__(run, store)
         run.check_store(store, np.concatenate([self.examples, self.held_out]))
-        self.loss = run.config.loss
-        if self.loss.name == "self-critical":
-            # Sampling never draws these, and a gradient that is not the sampler's own diverges.
+        self.loss, self.rewarded = run.config.loss, run.config.loss.name == "self-critical"
+        if self.rewarded:
+            # Sampling never draws these, so nothing else would stop them taking search's mass.
             run.model.decoder.output.bias.data[START : UNKNOWN + 1] = _NEVER
         if self.loss.baseline == "leave-one-out" and self.loss.samples < 2:
             raise GraphcapError("The leave-one-out baseline needs loss.samples of 2 or more.")
@@ -112,25 +112,30 @@ class CaptionObjective(Objective[CaptioningRun]):
         run.model.decoder.output.bias.data = torch.from_numpy(np.log(counts / counts.sum())).float()
         return run
 
-    def forward(self, indices: np.ndarray, progress: float) -> tuple[Tensor, float]:
-        memories = self.model.encode(self.run.accept(self.run.read(self.store, indices)))
+    def load(self, indices: np.ndarray) -> tuple[SceneGraph, Any]:
+        graph = self.run.accept(self.run.read(self.store, indices))
         references = _tokens(self.store, indices)
-        if self.loss.name == "self-critical":
-            captions, weights = self._rewarded_samples(memories, references)
-            shape = {"temperature": self.loss.temperature}
-        else:
-            captions = self._references(memories, references, progress)
-            weights = torch.ones(len(captions.targets), device=self.run.device)
-            shape = {"smoothing": self.loss.label_smoothing}
-        torch.clear_autocast_cache()  # Weights cast while sampling would carry no gradient.
-        decoder = self.model.decoder
-        hidden = decoder(memories, captions)
-        loss = weighted_cross_entropy(hidden, decoder.output, captions.targets, weights, **shape)
-        return loss, len(weights)
+        if self.rewarded:
+            return graph, Reward(references, self._reward_frequencies)
+        return graph, self._pack(references)
 
-    def _references(
-        self, memories: Sequence[Memory], references: list[list[list[str]]], progress: float
-    ) -> PackedCaptions:
+    def forward(self, batch: tuple[SceneGraph, Any], progress: float) -> tuple[Tensor, float]:
+        graph, references = batch
+        memories, decoder = self.model.encode(graph), self.model.decoder
+        if self.rewarded:
+            return self_critical_loss(self.run, memories, references)
+        words, captions = references
+        if probability := self.loss.scheduled_sampling * progress:
+            with torch.no_grad():
+                mixed = scheduled_inputs(decoder.start(memories), shift_right(words), probability)
+            torch.clear_autocast_cache()  # Weights cast while sampling would carry no gradient.
+            captions = captions._replace(inputs=captions.tokens_of(mixed.flatten(0, 1)))
+        hidden, smoothing = decoder(memories, captions), self.loss.label_smoothing
+        loss = summed_cross_entropy(hidden, decoder.output, captions.targets, smoothing)
+        return loss, len(hidden)
+
+    def _pack(self, references: list[list[list[str]]]) -> tuple[Tensor, PackedCaptions]:
+        """The [images, captions, steps] words, and the same without padding."""
         limit, encode = self.run.config.text.max_words, self.run.vocabulary.encode
         width = max(map(len, references))
         words = np.full((len(references), width, limit + 1), END)
@@ -140,50 +145,13 @@ class CaptionObjective(Objective[CaptioningRun]):
                 words[image, place, : min(len(caption), limit)] = encode(caption[:limit])
                 # A caption that was cut has not ended.
                 lengths[image, place] = len(caption) + 1 if len(caption) <= limit else limit
-        table, length = (torch.from_numpy(x).to(self.run.device) for x in (words, lengths))
-        table, inputs = table[..., : lengths.max()].flatten(0, 1), None
-        if probability := self.loss.scheduled_sampling * progress:
-            with torch.no_grad():
-                true = shift_right(table).unflatten(0, (-1, width))
-                stepper = self.model.decoder.start(memories)
-                inputs = scheduled_inputs(stepper, true, probability).flatten(0, 1)
-        real = length.flatten().nonzero().flatten()
-        inputs = None if inputs is None else inputs[real]
-        return pack(table[real], length.flatten()[real], real // width, inputs)
+        table, length = torch.from_numpy(words[..., : lengths.max()]), torch.from_numpy(lengths)
+        graph = torch.arange(lengths.size, device=table.device) // width
+        return table, pack(table.flatten(0, 1), length.flatten(), graph)
 
     @cached_property
     def _reward_frequencies(self) -> DocumentFrequencies:
-        return DocumentFrequencies.of(self._ended(_tokens(self.store, self.examples)))
-
-    def _ended(self, references: list[list[list[str]]]) -> list[list[list[str]]]:
-        """The end token counts as a word in the reward, or captions learn to stop at "with a"."""
-        return [[[*words, self.run.words[END]] for words in image] for image in references]
-
-    def _rewarded_samples(
-        self, memories: Sequence[Memory], references: list[list[list[str]]]
-    ) -> tuple[PackedCaptions, Tensor]:
-        """Rennie et al. 2017: each sample's tokens weigh as its reward less a baseline."""
-        graphs, samples, device = len(references), self.loss.samples, self.run.device
-        greedy = self.loss.baseline == "greedy"
-        self.model.decoder.eval()  # Without dropout, so that the gradient is the sampler's own.
-        with torch.no_grad():
-            stepper = self.model.decoder.start(memories)
-            limit, temperature = self.run.config.search.max_words, self.loss.temperature
-            words = sample(stepper, graphs, samples, limit, device, greedy, temperature)
-        lengths = ((words != END).sum(-1) + 1).clamp(max=words.size(-1))
-        rows = zip(words.flatten(0, 1).tolist(), lengths.flatten().tolist(), strict=True)
-        sentences = [[self.run.words[word] for word in row[:length]] for row, length in rows]
-        image = np.arange(graphs).repeat(samples + greedy)
-        comparison = Comparison(sentences, self._ended(references), image)
-        reward = cider_d(comparison, self._reward_frequencies).reshape(graphs, -1)
-        if greedy:
-            advantage = reward[:, :-1] - reward[:, -1:]
-        else:
-            advantage = reward - (reward.sum(1, keepdims=True) - reward) / (samples - 1)
-        graph = torch.arange(graphs, device=device).repeat_interleave(samples)
-        captions = pack(words[:, :samples].flatten(0, 1), lengths[:, :samples].flatten(), graph)
-        weights = torch.tensor(advantage.ravel(), dtype=torch.float, device=device)
-        return captions, weights[captions.order[captions.row]]
+        return Reward.frequencies_of(_tokens(self.store, self.examples))
 
     @cached_property
     def _val_frequencies(self) -> Frequencies:
@@ -192,6 +160,9 @@ class CaptionObjective(Objective[CaptioningRun]):
         return Frequencies.of("the validation images", self.store.captions(indices))
 
     def validate(self) -> dict[str, float]:
-        captions = Ensemble.of(self.run).caption_stored([self.store], [self.held_out], audit=False)
+        config = self.run.config
+        search = config.search.model_copy(update={"precision": config.train.precision})
+        model = Ensemble([self.run], [1.0], search)
+        captions = model.caption_stored([self.store], [self.held_out], audit=False)
         references = self.store.captions(self.held_out)
         return score_captions(captions, references, "bleu,cider", self._val_frequencies).scores

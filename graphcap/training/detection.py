@@ -2,12 +2,13 @@
 
 import numpy as np
 import torch
-from PIL import ImageOps
+from PIL import Image, ImageOps
 from torch import Tensor
 
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
 from graphcap.graph.geometry import area, mirror
+from graphcap.graph.scene_graph import SceneGraph
 from graphcap.runs.config import DetectionConfig
 from graphcap.runs.detection import DetectionRun
 from graphcap.runs.folder import RunManifest
@@ -37,16 +38,22 @@ class DetectionObjective(Objective[DetectionRun]):
         names = names_in(store, cls.training_images(store))
         return DetectionRun(config, RunManifest(task=DetectionRun.task), names)
 
-    def forward(self, indices: np.ndarray, progress: float) -> tuple[Tensor, float]:
-        photos, graphs = [], []
-        for index in indices:
-            photo = load_photo(str(self.store.photos[index]))
-            graph = read_batch(self.store, [index], features=False).relabel(self.run.names)
-            if self.run.config.flip and torch.rand(()) < 0.5:
-                photo, graph = ImageOps.mirror(photo), graph.replace(box=mirror(graph.box))
-            photos.append(photo)
-            graphs.append(graph.subgraph(area(graph.box) > 1e-8).to(self.run.device))
-        return self.model(photos, graphs) * len(indices), len(indices)
+    def load(self, indices: np.ndarray) -> list[tuple[Image.Image, SceneGraph]]:
+        batch = read_batch(self.store, indices, features=False).relabel(self.run.names)
+        graphs = batch.subgraph(area(batch.box) > 1e-8).to_data_list()
+        photos = (load_photo(str(self.store.photos[index])) for index in indices)
+        return list(zip(photos, graphs, strict=True))
+
+    def forward(
+        self, batch: list[tuple[Image.Image, SceneGraph]], progress: float
+    ) -> tuple[Tensor, float]:
+        shown = [
+            (ImageOps.mirror(photo), graph.replace(box=mirror(graph.box)))
+            if self.run.config.flip and torch.rand(()) < 0.5
+            else (photo, graph)
+            for photo, graph in batch
+        ]
+        return self.model(*zip(*shown, strict=True)) * len(batch), len(batch)
 
     def validate(self) -> dict[str, float]:
         return self.run.average_precision(self.store, self.held_out)

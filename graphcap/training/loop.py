@@ -5,13 +5,15 @@ import logging
 import math
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 
 from graphcap.devices import autocast, reuse_freed_memory
+from graphcap.distributed import rank_and_size, replicated, summed, wait_for_all
 from graphcap.errors import GraphcapError
+from graphcap.prefetch import prefetched
 from graphcap.progress import progress_bar
 from graphcap.runs.base import save_tensors
 from graphcap.runs.config import TrainConfig
@@ -28,13 +30,14 @@ _LOG_EVERY = 50
 class Trainer:
     """Continues the run in `folder` from its checkpoint, which a new run has too."""
 
-    def __init__(self, objective: Objective, folder: Path, accelerator: Accelerator) -> None:
-        self.objective, self.folder, self.accelerator = objective, folder, accelerator
+    def __init__(self, objective: Objective, folder: Path) -> None:
+        self.objective, self.folder = objective, folder
+        self.rank, self.processes = rank_and_size()
         self.config: TrainConfig = objective.run.config.train
         self.model, self.device = objective.run.model, objective.run.device
         self.optimizer = make_optimizer(self.model, self.config)
         self.progress = load_checkpoint(folder, self.model, self.optimizer)
-        self.parallel = accelerator.prepare_model(objective)
+        self.parallel = replicated(objective)
         self.steps_per_epoch = math.ceil(len(objective.examples) / self.config.batch_size)
         self.scheduled_steps = self.config.epochs * self.steps_per_epoch
         self._losses: list[torch.Tensor] = []
@@ -47,16 +50,17 @@ class Trainer:
         limit = self.scheduled_steps if config.max_steps is None else config.max_steps
         last = min(self.scheduled_steps, limit)
         validate_every = config.validate_every or self.steps_per_epoch
-        if self.accelerator.is_main_process:
+        if self.rank == 0:
             with (self.folder / LOG_FILE).open("ab") as file:
                 file.truncate(progress.log_bytes)  # Those steps are about to run again.
         if last == 0 and progress.best_step is None:
             self._validate(scheduled=False)
             self._checkpoint()
 
+        batches = prefetched(self._load, range(progress.step, last), self.device)
         with progress_bar("Training", last, progress.step) as advance:
             while progress.step < last and not 0 < config.patience <= progress.stale:
-                self._step()
+                self._step(*next(batches))
                 advance(1)
                 scheduled = progress.step % validate_every == 0
                 validating = scheduled or progress.step == last
@@ -69,39 +73,39 @@ class Trainer:
                     self._checkpoint()
         if progress.step < last:
             log.info(f"Stopped early: no better score in {config.patience} validations.")
-        self.accelerator.wait_for_everyone()
+        wait_for_all()
         return progress
 
-    def _batch(self) -> np.ndarray:
-        """This process's share of the step's images. The split depends on nothing but the step."""
-        epoch, place = divmod(self.progress.step, self.steps_per_epoch)
+    def _load(self, step: int) -> tuple[Any, float]:
+        """This process's share of a step's images, which depends on nothing else, and its weight.
+
+        A process without images still takes part in DDP's exchange, with a weight of zero.
+        """
+        epoch, place = divmod(step, self.steps_per_epoch)
         if self._order is None or self._order[0] != epoch:
             shuffle = np.random.default_rng([self.config.seed, epoch])
             self._order = epoch, shuffle.permutation(self.objective.examples)
-        size, accelerator = self.config.batch_size, self.accelerator
-        batch = self._order[1][place * size : (place + 1) * size]
-        return batch[accelerator.process_index :: accelerator.num_processes]
+        size = self.config.batch_size
+        share = self._order[1][place * size : (place + 1) * size][self.rank :: self.processes]
+        indices = share if len(share) else self.objective.examples[:1]
+        return self.objective.load(indices), float(len(share) > 0)
 
-    def _step(self) -> None:
-        config, progress, accelerator = self.config, self.progress, self.accelerator
-        entropy = np.random.SeedSequence([config.seed, progress.step, accelerator.process_index])
+    def _step(self, batch: Any, weight: float) -> None:
+        config, progress = self.config, self.progress
+        entropy = np.random.SeedSequence([config.seed, progress.step, self.rank])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(
                 config, progress.step, self.steps_per_epoch, progress.decays
             )
 
-        indices = self._batch()
-        # A process without images still takes part in DDP's exchange, with a weight of zero.
-        weight = float(len(indices) > 0)
-        indices = indices if weight else self.objective.examples[:1]
         self.objective.train()
         with autocast(config.precision, self.device):
-            loss, count = self.parallel(indices, progress.step / self.scheduled_steps)
-        totals = weight * torch.stack([loss.detach().float(), loss.new_tensor(count).float()])
-        total_loss, total_count = accelerator.reduce(totals, "sum")
+            loss, count = self.parallel(batch, progress.step / self.scheduled_steps)
+        own = loss.detach().float()
+        total_loss, total_count = summed(weight * torch.stack([own, torch.full_like(own, count)]))
         # DDP averages gradients over processes, and the loss is a mean over the whole batch.
-        accelerator.backward(loss * (weight * accelerator.num_processes / total_count.clamp(min=1)))
+        (loss * (weight * self.processes / total_count.clamp(min=1))).backward()
         norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), config.clip_norm)
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -132,12 +136,12 @@ class Trainer:
         improved = metric not in scores or best is None or scores[metric] > best
         if improved:
             progress.best, progress.best_step, progress.stale = scores, progress.step, 0
-            if self.accelerator.is_main_process:
+            if self.rank == 0:
                 save_tensors(self.folder / WEIGHTS_FILE, self.model.state_dict())
         elif scheduled:
             progress.stale += 1
             progress.decays += progress.stale % self.config.decay_every == 0
-        if self.accelerator.is_main_process and metric in scores:
+        if self.rank == 0 and metric in scores:
             epoch, mark = progress.step / self.steps_per_epoch, " (best)" if improved else ""
             log.info(
                 f"Epoch {epoch:.3g}, step {progress.step}: val {metric} {scores[metric]:.1f}{mark}"
@@ -147,7 +151,7 @@ class Trainer:
         now = time.perf_counter()
         self.progress.seconds += now - self._clock
         self._clock = now
-        if self.accelerator.is_main_process:
+        if self.rank == 0:
             entry = {
                 "step": self.progress.step,
                 "seconds": round(self.progress.seconds, 1),
@@ -157,5 +161,5 @@ class Trainer:
                 self.progress.log_bytes = file.tell()
 
     def _checkpoint(self) -> None:
-        if self.accelerator.is_main_process:
+        if self.rank == 0:
             save_checkpoint(self.folder, self.model, self.optimizer, self.progress)

@@ -47,8 +47,15 @@ class Objective(nn.Module, ABC, Generic[R]):
         """An untrained run, with the names and the open settings taken from the data."""
 
     @abstractmethod
-    def forward(self, indices: np.ndarray, progress: float) -> tuple[Tensor, float]:
-        """The summed loss of these images, and the count to divide by. `progress` is in 0..1."""
+    def load(self, indices: np.ndarray) -> Any:
+        """These images as a batch on the CPU. It may run ahead, so it draws no random numbers."""
+
+    @abstractmethod
+    def forward(self, batch: Any, progress: float) -> tuple[Tensor, float]:
+        """The summed loss of a batch on the device, and the count to divide by.
+
+        `progress` is in 0..1.
+        """
 
     @abstractmethod
     def validate(self) -> dict[str, float]: ...

@@ -22,6 +22,9 @@ from graphcap.runs.names import names_in
 from graphcap.runs.relations import RelationRun, require_maps
 from graphcap.training.objective import Objective
 
+RelationBatch = tuple[SceneGraph, Tensor | None, Tensor]
+"""The graphs, their feature maps, and the [nodes, predicates] that were judged."""
+
 
 class Coverage:
     """Which predicates the annotators of each image judged, for each label of a subject."""
@@ -107,25 +110,29 @@ class RelationObjective(Objective[RelationRun]):
                 table.fit(graph.relabel(run.names) for graph in parts)
         return run
 
-    def forward(self, indices: np.ndarray, progress: float) -> tuple[Tensor, float]:
+    def load(self, indices: np.ndarray) -> RelationBatch:
         graph, maps = self.run.read(self.store, indices)
-        graph, maps = self._augment(graph.relabel(self.run.names), maps)
+        graph = graph.relabel(self.run.names)
+        return graph, maps, self.coverage.of_nodes(graph, indices)
+
+    def forward(self, batch: RelationBatch, progress: float) -> tuple[Tensor, float]:
+        graph, maps, coverage = batch
+        graph, maps = self._augment(graph, maps)
         pairs = ordered_pairs(graph.batch, graph.ptr)
         counts = gold_counts(graph, pairs)
-        judged = self.coverage.of_nodes(graph, indices)[pairs[0]] | (counts > 0)
-        chosen = self._sample(counts.any(1), judged.any(1), len(indices))
+        judged = coverage[pairs[0]] | (counts > 0)
+        chosen = self._sample(counts.any(1), judged.any(1), graph.num_graphs)
         pairs, counts, judged = pairs[:, chosen], counts[chosen], judged[chosen]
 
         prediction = self.model(graph, pairs, maps)
         logits = prediction.logits.float()
+        targets = (counts > 0).float()  # Each of a pair's predicates counts, as in recall.
         if self.run.config.model.multi_label:
             judged[:, NO_RELATION] = False
-            targets = (counts > 0).float()
             loss = F.binary_cross_entropy_with_logits(
                 logits, targets, judged.float(), reduction="sum"
             )
         else:
-            targets = (counts > 0).float()  # Each of a pair's predicates counts, as in recall.
             targets[:, NO_RELATION] = ~counts.any(1)
             loss = F.cross_entropy(logits.masked_fill(~judged, -1e4), targets, reduction="sum")
         if prediction.label_logits is not None:
@@ -160,5 +167,5 @@ class RelationObjective(Objective[RelationRun]):
         return graph.replace(box=box, edge_type=kind), maps
 
     def validate(self) -> dict[str, float]:
-        scores = self.run.predcls(self.store, self.held_out)
+        scores = self.run.predcls(self.store, self.held_out, audit=False)
         return {key: scores[key] for key in ("recall_50", "mean_recall_50")}

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator
 
 from graphcap.data.store import Store
 from graphcap.presets import load_preset, overlay, read_toml
@@ -46,7 +45,6 @@ class Request:
     changes: dict[str, Any]
     resume: bool
     init: Path | None
-    accelerator: Accelerator
     device: torch.device
 
     def values(self) -> dict[str, Any]:

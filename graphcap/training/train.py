@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from graphcap.data.store import Store
 from graphcap.devices import pick_device
-from graphcap.distributed import join_launch
+from graphcap.distributed import is_first, join_launch, wait_for_all
 from graphcap.errors import GraphcapError, unknown_name
 from graphcap.outputs import check_free_folder, sole_writer, whole_folder
 from graphcap.runs import folder as files
@@ -55,20 +54,12 @@ def train(
     out, chosen = Path(out), pick_device(join_launch(device))
     if resume and overwrite:
         raise GraphcapError("Give either --resume or --overwrite.")
-    accelerator = Accelerator(
-        cpu=chosen.type == "cpu",
-        mixed_precision="no",  # `train.precision` decides, run by run.
-        device_placement=False,
-        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
-    )
     changes, origin = parse_overrides(overrides), Path(init) if init else None
     if origin and origin.resolve().is_relative_to(out.resolve()):
         raise GraphcapError(f"--out would replace {init}, which --init reads. Choose another.")
-    request = Request(
-        Store(data), out, preset, encoder, changes, resume, origin, accelerator, chosen
-    )
-    with sole_writer(out) if accelerator.is_main_process else nullcontext():
-        if not resume and accelerator.is_main_process:
+    request = Request(Store(data), out, preset, encoder, changes, resume, origin, chosen)
+    with sole_writer(out) if is_first() else nullcontext():
+        if not resume and is_first():
             check_free_folder(out, overwrite, files.MANIFEST_FILE)
         values = request.values()
         if values.get("task") == FUSION_TASK:
@@ -99,16 +90,16 @@ def _set_up(request: Request, values: dict[str, Any]) -> Objective:
         run = objective_type.new_run(config, store)
     objective = objective_type(run.to(request.device), store)
 
-    if request.accelerator.is_main_process and request.resume:
+    if is_first() and request.resume:
         write_config(out, run.config)
-    elif request.accelerator.is_main_process:
+    elif is_first():
         _create_folder(request, run, objective)
     return objective
 
 
 def _fit(request: Request, objective: Objective) -> dict[str, Any]:
-    request.accelerator.wait_for_everyone()
-    progress = Trainer(objective, request.out, request.accelerator).fit()
+    wait_for_all()
+    progress = Trainer(objective, request.out).fit()
     return {
         "run": str(request.out),
         "steps": progress.step,
@@ -150,7 +141,7 @@ def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
     shared = dict(flatten({k: values[k] for k in values.keys() - {"task", "members", "weights"}}))
 
     # All members begin together, so that a bare --resume finds each with its settings.
-    if not request.resume and request.accelerator.is_main_process:
+    if not request.resume and is_first():
         with whole_folder(out) as draft:
             write_fusion(draft, config)
             for place, preset in enumerate(config.members):
@@ -162,7 +153,7 @@ def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
                 else:
                     member.preset = preset
                 _set_up(member, member.values())
-    request.accelerator.wait_for_everyone()
+    wait_for_all()
 
     members = []
     for folder in (member_folder(out, place) for place in range(len(config.members))):

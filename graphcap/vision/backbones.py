@@ -6,18 +6,10 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from graphcap.errors import GraphcapError
 from graphcap.vision.config import BackboneConfig
+from graphcap.vision.hub import is_local, unavailable
 
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
-
-
-def unavailable(model: str, flag: str, error: Exception) -> GraphcapError:
-    reason = str(error).strip().partition("\n")[0][:160]
-    return GraphcapError(
-        f"Cannot load the model {model} ({reason}). Check its name. Without a network, download it "
-        f"elsewhere (`hf download {model} --local-dir FOLDER`), and pass {flag}FOLDER."
-    )
 
 
 class Backbone(nn.Module):
@@ -47,7 +39,10 @@ def _from_timm(name: str, stride: int, pretrained: bool) -> tuple[nn.Module, int
     import timm
 
     with torch.device("meta"):
-        strides = timm.create_model(name, features_only=True).feature_info.reduction()
+        outline = timm.create_model(name, features_only=True)
+    strides, on_hub = outline.feature_info.reduction(), outline.pretrained_cfg.get("hf_hub_id")
+    if pretrained and on_hub and not name.startswith("local-dir:"):
+        is_local(on_hub, "model.safetensors", "pytorch_model.bin")
     if stride not in strides:
         raise ValueError(f"it has no feature map of stride {stride}")
     body = timm.create_model(

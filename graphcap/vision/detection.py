@@ -4,46 +4,44 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import nn
 
 from graphcap.graph.geometry import area, iou
+from graphcap.graph.indexing import rank_in_group
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.vision.stacks import Stacks
 
 
-class Detection(NamedTuple):
+class Detections(NamedTuple):
     graph: SceneGraph
-    """Objects with scores, and no edges."""
-    feature_map: Tensor | None
-    """[channels, rows, columns] over the whole photo, from the detector's backbone."""
+    """A batch with a graph for each photo: objects with scores, and no edges."""
+    maps: Stacks | None
+    """For each photo [channels, rows, columns] over all of it, from the detector's backbone."""
 
     def best(self, min_score: float, max_objects: int) -> SceneGraph:
-        """The objects that are confident enough, most confident first."""
+        """Each photo's objects that are confident enough, most confident first."""
         score = self.graph.score.masked_fill(area(self.graph.box) <= 0, -1)
-        score, order = score.sort(descending=True, stable=True)
-        return self.graph.subgraph(order[score >= min_score][:max_objects])
+        kept = (score >= min_score) & (rank_in_group(self.graph.batch, score) < max_objects)
+        order = score.argsort(descending=True, stable=True)
+        return self.graph.subgraph(order[kept[order]])
 
-    def classify(self, boxes: Tensor) -> SceneGraph:
-        """Given boxes, each labelled as the detection that best combines overlap and confidence."""
+    def classify(self, given: SceneGraph) -> SceneGraph:
+        """A batch's boxes, each labelled as the detection that best joins overlap and score."""
         found = self.graph
-        if not found.num_nodes:
-            label = boxes.new_zeros(len(boxes), dtype=torch.long)
-            return SceneGraph(label, boxes, boxes.new_zeros(len(boxes)), names=found.names)
-        nearest = (iou(boxes[:, None], found.box[None]) ** 4 * found.score).argmax(1)
-        return SceneGraph(found.label[nearest], boxes, found.score[nearest], names=found.names)
+        label, score = given.label * 0, given.score * 0
+        if found.num_nodes:
+            fit = iou(given.box[:, None], found.box[None]) ** 4 * found.score
+            best, nearest = fit.masked_fill(given.batch[:, None] != found.batch, -1).max(1)
+            label, score = found.label[nearest], found.score[nearest] * (best >= 0)
+        fields = {"label": label, "box": given.box, "score": score}
+        return SceneGraph.batched(fields, found.names, given.ptr)
 
 
 class Detector(nn.Module, ABC):
     names: Labels
 
     @abstractmethod
-    def detect(self, photos: Sequence[Image.Image]) -> list[Detection]:
+    def detect(self, photos: Sequence[Image.Image]) -> Detections:
         """Every candidate in each RGB photo, unaffected by the other photos."""
-
-
-def resized(photo: Image.Image, width: float, height: float) -> Image.Image:
-    """At least 32 pixels a side, which is one cell of a backbone's map."""
-    size = max(round(width), 32), max(round(height), 32)
-    return photo.resize(size, Image.Resampling.BILINEAR, reducing_gap=3.0)

@@ -16,7 +16,8 @@ from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.vision.backbones import Backbone
 from graphcap.vision.config import FasterRCNNConfig
-from graphcap.vision.detection import Detection, Detector, resized
+from graphcap.vision.detection import Detections, Detector
+from graphcap.vision.stacks import Stacks, resized
 
 _POOLED = 7
 
@@ -71,7 +72,7 @@ class FasterRCNN(Detector):
     def _pixels(self, photo: Image.Image) -> tuple[Tensor, Tensor]:
         """The photo at the model's size, and the scale from normalised boxes to its pixels."""
         scale = self.config.size / max(photo.size)
-        photo = resized(photo, photo.width * scale, photo.height * scale)
+        photo = resized(photo, (photo.width * scale, photo.height * scale))
         pixels = to_tensor(photo).to(next(self.parameters()).device)
         return pixels, pixels.new_tensor(photo.size * 2)
 
@@ -85,14 +86,16 @@ class FasterRCNN(Detector):
         return torch.stack(list(self.network(list(pixels), targets).values())).sum()
 
     @torch.no_grad()
-    def detect(self, photos: Sequence[Image.Image]) -> list[Detection]:
-        detections = []
+    def detect(self, photos: Sequence[Image.Image]) -> Detections:
+        """Photo by photo, as torchvision's heads work in any case."""
+        graphs, maps = [], []
         for pixels, scale in map(self._pixels, photos):
             (found,) = self.network([pixels])
             box = (found["boxes"].float() / scale).clamp(0, 1)
-            graph = SceneGraph(found["labels"], box, found["scores"].float(), names=self.names)
+            graphs.append(
+                SceneGraph(found["labels"], box, found["scores"].float(), names=self.names)
+            )
             # The input was padded at its right and bottom.
             rows, columns = (-(-side // self.config.stride) for side in pixels.shape[1:])
-            feature_map = self.network.backbone.last_map[0, :, :rows, :columns]
-            detections.append(Detection(graph, feature_map))
-        return detections
+            maps.append(self.network.backbone.last_map[..., :rows, :columns])
+        return Detections(SceneGraph.collate(graphs), Stacks(maps, [[n] for n in range(len(maps))]))

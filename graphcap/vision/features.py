@@ -6,19 +6,20 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
-from torchvision.transforms.functional import pil_to_tensor
 
 from graphcap.devices import autocast, compute_dtype
-from graphcap.errors import GraphcapError
+from graphcap.graph.indexing import Padding
 from graphcap.graph.labels import UNLABELLED, Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.vision.backbones import Backbone, freeze_for_inference
 from graphcap.vision.config import FeatureConfig
-from graphcap.vision.detection import Detection, resized
-from graphcap.vision.pooling import region_features
+from graphcap.vision.pooling import stacked_region_features
+from graphcap.vision.stacks import Stacks, normalised
 
 
 class Extractor:
+    """Without a backbone of its own, it pools from the detector's maps."""
+
     def __init__(self, config: FeatureConfig, device: torch.device) -> None:
         self.config, self.device, self.backbone = config, device, None
         self.cells = config.size // config.stride
@@ -29,41 +30,44 @@ class Extractor:
             freeze_for_inference(self.backbone, compute_dtype(config.precision, device))
 
     @torch.no_grad()
-    def maps(self, photos: Sequence[Image.Image], detections: Sequence[Detection]) -> list[Tensor]:
-        """A [channels, rows, columns] map per photo."""
-        if self.backbone is None:
-            if any(found.feature_map is None for found in detections):
-                raise GraphcapError("This detector has no feature map. Set features.backbone.")
-            return [
-                found.feature_map.float() for found in detections if found.feature_map is not None
-            ]
-        side = self.config.size
-        pixels = torch.stack([pil_to_tensor(resized(photo, side, side)) for photo in photos])
-        pixels = pixels.to(self.device, memory_format=torch.channels_last).float()
-        mean, std = (
-            255 * pixels.new_tensor([self.backbone.mean, self.backbone.std])[..., None, None]
-        )
+    def maps(self, photos: Sequence[Image.Image]) -> Stacks:
+        """A [channels, rows, columns] map for each photo."""
+        backbone, side = self.backbone, self.config.size
+        assert backbone is not None
+        stacks = Stacks.of(photos, lambda _: (side, side), self.device)
+        mean, std = ([255 * value for value in part] for part in (backbone.mean, backbone.std))
         with autocast(self.config.precision, self.device):
-            return list(self.backbone(pixels.sub_(mean).div_(std)).float())
+            maps = [backbone(normalised(pixels, mean, std)) for pixels in stacks.tensors]
+        return Stacks(maps, stacks.places)
 
-    def square(self, feature_map: Tensor) -> Tensor:
-        """The map at the one size that a store keeps, rounded as the store rounds it."""
-        if feature_map.shape[1:] != (self.cells, self.cells):
-            feature_map = F.adaptive_avg_pool2d(feature_map, self.cells)
-        return _as_stored(feature_map)
+    def square(self, maps: Stacks) -> Tensor:
+        """[photos, channels, cells, cells]: the maps as a store keeps them, and rounds them."""
+        pooled = [F.adaptive_avg_pool2d(stack.float(), self.cells) for stack in maps.tensors]
+        return _as_stored(maps.in_order(pooled))
 
-    def nodes(self, graph: SceneGraph, feature_map: Tensor) -> SceneGraph:
-        """The graph with its region features or, for a grid, a graph of the map's cells."""
-        if self.config.kind == "regions":
-            return graph.replace(features=_as_stored(region_features(feature_map, graph.box)))
+    def regions(self, graph: SceneGraph, maps: Stacks) -> SceneGraph:
+        """The batch with its region features."""
+        padding = Padding(graph.batch, graph.ptr)
+        boxes = padding.pad(graph.box)
+        parts = [
+            stacked_region_features(stack.float(), boxes[places])
+            for stack, places in zip(*maps, strict=True)
+        ]
+        return graph.replace(features=_as_stored(padding.unpad(maps.in_order(parts))))
+
+    def grid(self, maps: Stacks) -> SceneGraph:
+        """A batch whose nodes are the cells of each photo's map."""
+        features = self.square(maps).flatten(2).mT
+        photos, cells = features.shape[:2]
         steps = torch.arange(self.cells, device=self.device) / self.cells
-        corner = torch.cartesian_prod(steps, steps).flip(1)
-        return SceneGraph(
-            label=torch.zeros(len(corner), dtype=torch.long, device=self.device),
-            box=torch.cat([corner, corner + 1 / self.cells], dim=1).clamp(max=1),
-            features=self.square(feature_map).flatten(1).T,
-            names=Labels((UNLABELLED,)),
-        )
+        corner = torch.cartesian_prod(steps, steps).flip(1).repeat(photos, 1)
+        fields = {
+            "label": torch.zeros(len(corner), dtype=torch.long, device=self.device),
+            "box": torch.cat([corner, corner + 1 / self.cells], dim=1).clamp(max=1),
+            "features": features.flatten(0, 1),
+        }
+        ptr = torch.arange(photos + 1, device=self.device) * cells
+        return SceneGraph.batched(fields, Labels((UNLABELLED,)), ptr)
 
 
 def _as_stored(features: Tensor) -> Tensor:

@@ -1,8 +1,7 @@
 """Finds photos, and loads any of them as upright RGB."""
 
 import os
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,12 +11,17 @@ from PIL import ExifTags, Image, ImageOps
 from graphcap.errors import GraphcapError
 from graphcap.formats.records import base_name, coco_id_of
 from graphcap.limits import MAX_PHOTO_PIXELS
+from graphcap.threads import ahead
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}
 # Pillow cannot read these. They count as photos so that they are named, not passed over.
 SUFFIXES |= {".heic", ".heif"}
 
+BATCH_SIZE, _PIXELS_PER_BATCH, _DECODING_THREADS = 16, 50_000_000, 8
+
 Photo = str | Path | Image.Image
+Loaded = Image.Image | GraphcapError
+"""A photo, or why it cannot be read."""
 
 
 def is_photo(path: Path) -> bool:
@@ -112,17 +116,24 @@ def load_photo(photo: Photo) -> Image.Image:
         return _upright_rgb(image)
 
 
-def load_photos(photos: Sequence[Photo]) -> list[Image.Image | GraphcapError]:
-    """Decodes in parallel. A photo that cannot be read gives its error."""
+def load_batches(photos: Iterable[Photo], size: int = BATCH_SIZE) -> Iterator[list[Loaded]]:
+    """Decodes ahead, in parallel. A batch ends early once its photos fill much memory."""
 
-    def attempt(photo: Photo) -> Image.Image | GraphcapError:
+    def attempt(photo: Photo) -> Loaded:
         try:
             return load_photo(photo)
         except GraphcapError as error:
             return error
 
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(attempt, photos))
+    batch, pixels, threads = [], 0, min(os.cpu_count() or 1, _DECODING_THREADS)
+    for photo in ahead(attempt, photos, threads, threads):
+        batch.append(photo)
+        pixels += photo.width * photo.height if isinstance(photo, Image.Image) else 0
+        if len(batch) == size or pixels > _PIXELS_PER_BATCH:
+            yield batch
+            batch, pixels = [], 0
+    if batch:
+        yield batch
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:

@@ -16,6 +16,7 @@ from graphcap.data import writing
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
 from graphcap.graph.views import Spatial
+from graphcap.prefetch import HOST, to_device
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +32,8 @@ def chunked(photo_store, tmp_path_factory):
 @given(indices=st.lists(st.integers(0, 63), min_size=1, max_size=9))
 def test_a_batch_holds_the_graphs_asked_for(photo_store, chunked, indices):
     original = SceneGraphDataset(photo_store)
-    assert_same_graphs(read_batch(Store(chunked), indices), [original[i] for i in indices])
+    batch = to_device(read_batch(Store(chunked), indices), HOST)
+    assert_same_graphs(batch, [original[i] for i in indices])
 
 
 def test_it_is_an_ordinary_pyg_dataset(photo_store):

@@ -6,10 +6,11 @@ import torch.nn.functional as F
 
 from graphcap.decoders.config import DecoderConfig
 from graphcap.decoders.interface import Memory
-from graphcap.decoders.loss import weighted_cross_entropy
+from graphcap.decoders.loss import summed_cross_entropy
 from graphcap.decoders.packing import pack
+from graphcap.decoders.sampling import sample
 from graphcap.models.captioner import DECODERS
-from graphcap.text.vocabulary import START
+from graphcap.text.vocabulary import END, START, UNKNOWN
 
 WORDS = 11
 NAMES = ["lstm", "lstm-attention", "top-down", "transformer"]
@@ -61,7 +62,7 @@ def plain_transformer(d, nodes, mean, inputs):
         weights = ((query.view(3, 2) * keys).sum(-1) / 2**0.5).softmax(0)
         return (weights[..., None] * values).sum(0).flatten()
 
-    x = d.embed(inputs, torch.arange(len(inputs)))
+    x = d.positioned(d.embedding(inputs), torch.arange(len(inputs)))
     for layer in d.layers:
         own = layer.self_in(layer.norms[0](x))
         x = x + layer.self_out(
@@ -88,18 +89,16 @@ def plain_logits(name, decoder, memories, graph, words):
 def test_loss_and_gradients_match_the_equations(name, branches):
     decoder, memories = make(name, branches)
     graph, lengths = torch.tensor([0, 0, 1, 2, 2, 2, 3]), torch.tensor([2, 6, 1, 4, 6, 3, 5])
-    words, weights = torch.randint(WORDS, (7, 6)), torch.randn(7).double()
+    words = torch.randint(WORDS, (7, 6))
     leaves = [*decoder.parameters(), *(memory.x for memory in memories)]
 
     packed = pack(words, lengths, graph)
-    per_token = weights[packed.order[packed.row]]
     hidden = decoder(memories, packed)
-    fast = weighted_cross_entropy(hidden, decoder.output, packed.targets, per_token, 0.1, 0.7)
+    fast = summed_cross_entropy(hidden, decoder.output, packed.targets, 0.1)
     plain = 0
-    for g, row, length, weight in zip(graph, words, lengths, weights, strict=True):
+    for g, row, length in zip(graph, words, lengths, strict=True):
         logits = plain_logits(name, decoder, memories, g, row[:length])
-        loss = F.cross_entropy(logits / 0.7, row[:length], reduction="sum", label_smoothing=0.1)
-        plain = plain + weight * loss
+        plain = plain + F.cross_entropy(logits, row[:length], reduction="sum", label_smoothing=0.1)
 
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(
@@ -113,15 +112,35 @@ def test_stepping_and_reordering_match_the_equations(name):
     decoder, memories = make(name)
     stepper = decoder.start(memories)
     stepper.step(torch.full((4,), START))
-    stepper.reorder(torch.tensor([[0, 0], [2, 2], [3, 3]]))
+    stepper.reorder(torch.tensor([0, 2, 2, 2, 3, 3]), 3)
     stepper.step(torch.tensor([3, 4, 5, 6, 7, 8]))
-    stepper.reorder(torch.tensor([[3, 2], [4, 4]]))
-    log_probs = stepper.step(torch.tensor([9, 10, 3, 4]))
+    stepper.reorder(torch.tensor([3, 2, 4, 4]), 2)
+    logits = stepper.step(torch.tensor([9, 10, 3, 4]))
 
     histories = [(2, [6, 9]), (2, [5, 10]), (3, [7, 3]), (3, [7, 4])]
-    for row, (graph, words) in zip(log_probs, histories, strict=True):
+    for row, (graph, words) in zip(logits, histories, strict=True):
         plain = plain_logits(name, decoder, memories, graph, torch.tensor([*words, 0]))
-        torch.testing.assert_close(row, plain[-1].log_softmax(0))
+        torch.testing.assert_close(row, plain[-1])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_samples_carry_the_gradient_of_their_own_probability(name, either_pace):
+    decoder, memories = make(name)
+    leaves = [*decoder.parameters(), *(memory.x for memory in memories)]
+    words, fast = sample(decoder.start(memories), 4, 6, 4, torch.device("cpu"), temperature=0.7)
+
+    def plain_log_probability(graph, row):
+        row = row[: int((row != END).sum()) + 1]
+        logits = plain_logits(name, decoder, memories, graph, row) / 0.7
+        logits[:, [START, UNKNOWN]] = logits[0, END] = -torch.inf
+        return -F.cross_entropy(logits, row, reduction="sum")
+
+    plain = torch.stack([plain_log_probability(g, row) for g in range(4) for row in words[g]])
+    torch.testing.assert_close(fast.flatten(), plain)
+    weights = torch.randn_like(plain)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(found @ weights, leaves) for found in (fast.flatten(), plain))
+    )
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -134,7 +153,7 @@ def test_bf16_gradients_point_the_same_way(name):
     def gradient(low):
         with torch.autocast("cpu", torch.bfloat16, enabled=low):
             hidden = decoder(memories, packed)
-            loss = weighted_cross_entropy(hidden, decoder.output, packed.targets, torch.ones(17))
+            loss = summed_cross_entropy(hidden, decoder.output, packed.targets)
         return torch.cat([g.flatten() for g in torch.autograd.grad(loss, [*decoder.parameters()])])
 
     assert F.cosine_similarity(gradient(True), gradient(False), dim=0) > 0.995

@@ -4,10 +4,12 @@ import pytest
 import torch
 
 from graphcap.decoders.config import SearchConfig
-from graphcap.decoders.search import LateFusion, beam_search, sample, scheduled_inputs
+from graphcap.decoders.sampling import sample, scheduled_inputs
+from graphcap.decoders.search import Finish, LateFusion, beam_search
 from graphcap.text.vocabulary import END, START, UNKNOWN
 
 CPU, WORDS = torch.device("cpu"), 6
+pytestmark = pytest.mark.usefixtures("either_pace")
 
 
 class Markov:
@@ -21,8 +23,13 @@ class Markov:
         log_probs, self.before = self.tables[self.graph, self.before, words], words
         return log_probs
 
-    def reorder(self, rows):
-        self.graph, self.before = self.graph[rows.flatten()], self.before[rows.flatten()]
+    def reorder(self, rows, width=None):
+        assert (
+            self.graph[rows].bincount().max() <= width
+            if width
+            else self.graph[rows].equal(self.graph)
+        )
+        self.graph, self.before = self.graph[rows], self.before[rows]
 
 
 def tables(graphs, seed=0, **bias):
@@ -89,20 +96,28 @@ def test_repeats_can_be_forbidden(length):
 
 def test_no_caption_is_empty_or_holds_a_special_word():
     table = tables(10, end=5, unknown=10)
-    drawn = sample(Markov(table), 10, 20, 5, CPU)
+    drawn, _ = sample(Markov(table), 10, 20, 5, CPU)
     assert all(words and min(words) > UNKNOWN for words in search(table))
     assert (drawn[..., 0] > UNKNOWN).all()
     assert not ((drawn == UNKNOWN) | (drawn == START)).any()
 
 
-def test_samples_follow_the_model_and_the_last_can_be_greedy():
+def test_samples_follow_the_model_independently():
     torch.manual_seed(0)
-    table = tables(3)
-    drawn = sample(Markov(table), 3, 4000, 8, CPU, with_greedy=True)
-    shares = torch.stack([(drawn[:, :-1, 0] == word).float().mean(1) for word in (3, 4, 5)], 1)
-    torch.testing.assert_close(shares, table[:, START, START, 3:].softmax(1), atol=0.03, rtol=0)
-    greedy = [[word for word in row[:8] if word != END] for row in drawn[:, -1].tolist()]
-    assert greedy == search(table, beam_size=1, max_words=8)
+    table = tables(3, end=-torch.inf)
+    drawn, _ = sample(Markov(table), 3, 4000, 1, CPU)
+    first, second = table[:, START, START, 3:].softmax(1), table[:, START, 3:, 3:].softmax(2)
+    pairs = 3 * (drawn[..., 0] - 3) + drawn[..., 1] - 3
+    shares = torch.stack([own.bincount(minlength=9) / 4000 for own in pairs])
+    torch.testing.assert_close(shares, (first[..., None] * second).flatten(1), atol=0.03, rtol=0)
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+def test_steps_after_the_last_caption_has_ended_change_nothing(beam, as_on_a_gpu, monkeypatch):
+    """A GPU reports the end some steps late."""
+    expected = search(tables(20, end=1), beam_size=beam, length_penalty=1)
+    monkeypatch.setattr(Finish, "reached", lambda self, ended: False)
+    assert search(tables(20, end=1), beam_size=beam, length_penalty=1) == expected
 
 
 def test_late_fusion_averages_probabilities_not_their_logarithms():

@@ -79,14 +79,14 @@ def test_the_graph_matters_where_only_the_edges_tell(store, tmp_path, cli):
 
 
 def test_cells_of_one_seed_see_the_same_batches(store, tmp_path, monkeypatch):
-    forward, seen = CaptionObjective.forward, {}
+    load, seen = CaptionObjective.load, {}
 
-    def noted(self, indices, progress):
+    def noted(self, indices):
         config = self.run.config
         seen.setdefault((config.encoder.name, config.train.seed), []).append(indices.tolist())
-        return forward(self, indices, progress)
+        return load(self, indices)
 
-    monkeypatch.setattr(CaptionObjective, "forward", noted)
+    monkeypatch.setattr(CaptionObjective, "load", noted)
     assert ablate(store, tmp_path, encoders="none,gat", seeds=2, overrides=TINY)["split"] == "val"
     assert seen["none", 0] == seen["gat", 0] != seen["gat", 1] == seen["none", 1]
 
@@ -116,11 +116,11 @@ def test_only_cells_whose_config_data_or_code_changed_run_again(toy, store, tmp_
 def test_an_interrupted_cell_continues(store, tmp_path, monkeypatch):
     step, steps = Trainer._step, []
 
-    def counted(self):
+    def counted(self, *batch):
         steps.append(self.progress.step)
         if len(steps) == 4:
             raise KeyboardInterrupt
-        step(self)
+        step(self, *batch)
 
     monkeypatch.setattr(Trainer, "_step", counted)
     plan = {"seeds": 1, "overrides": TINY | {"train.checkpoint_every": 2}}

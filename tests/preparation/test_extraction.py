@@ -17,7 +17,7 @@ def test_extraction_resumes_after_a_kill(toy, photo_store, tmp_path, monkeypatch
 
     def counted(self, photos, given=None):
         seen.extend(photos)
-        if len(seen) == 44:
+        if len(seen) == 48:
             raise KeyboardInterrupt
         return build(self, photos, given)
 
@@ -28,7 +28,7 @@ def test_extraction_resumes_after_a_kill(toy, photo_store, tmp_path, monkeypatch
         prepare(*arguments, overrides=settings)
     assert not (tmp_path / "store").exists()
     prepare(*arguments, overrides=settings)
-    assert len(seen) == 44 + 32
+    assert len(seen) == 48 + 32
     assert [path.name for path in tmp_path.iterdir()] == ["store"]
     for name in ("features.f16", "maps.f16", "images.arrow"):
         assert (tmp_path / "store" / name).read_bytes() == (photo_store / name).read_bytes()
@@ -100,6 +100,16 @@ def test_relations_are_added_to_a_store_without_touching_its_features(photo_stor
     before, after = SceneGraphDataset(photo_store)[5], SceneGraphDataset(tmp_path / "data")[5]
     assert_same(*(g.relabel(before.names).edge_subgraph(g.edge_type < 0) for g in (before, after)))
     assert Store(tmp_path / "data").manifest.extractor == Store(photo_store).manifest.extractor
+
+
+def test_relations_leave_the_features_of_a_store_that_lacks_some(toy, store, tmp_path):
+    (tmp_path / "few").mkdir()
+    shutil.copy(toy.photo(), tmp_path / "few")
+    prepare(tmp_path / "part", toy.graphs, images=tmp_path / "few", overrides=toy.features)
+    train(store, tmp_path / "run", "frequency")
+    prepare(tmp_path / "related", tmp_path / "part", relations=tmp_path / "run")
+    before, after = (SceneGraphDataset(tmp_path / name) for name in ("part", "related"))
+    assert after[0].features.equal(before[0].features) and after.store.has_features().sum() == 1
 
 
 def test_relations_are_predicted_from_the_photos_on_bottom_up_boxes(photo_store, tmp_path):

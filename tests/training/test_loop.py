@@ -165,8 +165,8 @@ def test_early_stopping(store, tmp_path, monkeypatch):
 def test_a_nan_loss_stops_the_run_at_its_last_good_checkpoint(store, tmp_path, monkeypatch):
     forward = CaptionObjective.forward
 
-    def failing(self, indices, progress):
-        loss, count = forward(self, indices, progress)
+    def failing(self, batch, progress):
+        loss, count = forward(self, batch, progress)
         return loss * (torch.nan if progress > 0.06 else 1), count
 
     monkeypatch.setattr(CaptionObjective, "forward", failing)

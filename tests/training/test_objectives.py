@@ -7,12 +7,10 @@ from toy import TINY, TINY_RELATIONS, write
 
 from graphcap import SceneGraph, evaluate, prepare, train
 from graphcap.data.store import Store
-from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.relations import RelationRun
-from graphcap.text.vocabulary import END
-from graphcap.training import captions
-from graphcap.training.captions import CaptionObjective
+from graphcap.text.vocabulary import END, SPECIAL_WORDS
 from graphcap.training.relations import RelationObjective
+from graphcap.training.self_critical import Reward
 
 
 @pytest.mark.parametrize("baseline", ["greedy", "leave-one-out"])
@@ -27,20 +25,12 @@ def test_self_critical_training_raises_the_reward(baseline, store, tmp_path):
     assert after > before + 50
 
 
-def test_the_end_token_counts_in_reward_and_gradient(store, run, monkeypatch):
-    loaded = CaptioningRun.load(
-        run, "cpu", overrides={"loss.name": "self-critical", "loss.samples": 2}
-    )
-    objective = CaptionObjective(loaded, Store(store))
+def test_the_end_token_counts_in_the_reward():
+    words = (*SPECIAL_WORDS, "a", "dog", "on", "cup")
+    reward = Reward([[["a", "dog", "on", "a", "cup"]]], Reward.frequencies_of([[["x"]], [["y"]]]))
     # Equal as far as n-grams of words go, but only the first stops where the reference does.
-    reference = ["a", "dog", "on", "a", "cup"]
-    words = [[*loaded.vocabulary.encode(part), END] for part in (reference[2:], reference[:3])]
-    monkeypatch.setattr(captions, "sample", lambda *arguments: torch.tensor([words]))
-    objective._reward_frequencies = captions.DocumentFrequencies.of([[["x"]], [["y"]]])
-    memories = loaded.model.encode(loaded.accept(loaded.read(objective.store, np.array([0]))))
-    packed, weights = objective._rewarded_samples(memories, [[reference]])
-    finished, cut_short = weights[packed.targets == END].tolist()
-    assert finished > 0 and cut_short == pytest.approx(-finished)
+    ((finished, cut_short),) = reward(np.array([[[5, 3, 6, END], [3, 4, 5, END]]]), words)
+    assert finished > 1.2 * cut_short > 0
 
 
 def test_a_layout_model_learns_what_frequencies_cannot(store, tmp_path):
@@ -78,12 +68,12 @@ def test_the_loss_is_masked_to_what_each_source_annotates(multi_label, toy, tmp_
 
     run, store = RelationRun.load(tmp_path / "run", "cpu"), Store(tmp_path / "data")
     objective = RelationObjective(run, store).train()
-    loss, _ = objective(objective.examples[objective.examples < 64], 0.0)
+    loss, _ = objective(objective.load(objective.examples[objective.examples < 64]), 0.0)
     loss.backward()
     touched = dict(zip(run.names.predicates, run.model.classifier.bias.grad != 0, strict=True))
     assert touched["on"] and not touched["hold"]
     only_people = objective.examples[objective.examples >= 64]
-    assert objective(only_people, 0.0)[1] == len(only_people)  # One of each image's two pairs.
+    assert objective(objective.load(only_people), 0.0)[1] == len(only_people)  # One pair of two.
 
     graph = SceneGraph.collate([SceneGraph.from_names(["person", "dog"], boxes=torch.rand(2, 4))])
     run.model.eval()

@@ -1,0 +1,70 @@
+"""Draws words from a model, for self-critical training and for scheduled sampling."""
+
+import torch
+from torch import Tensor
+
+from graphcap.decoders.interface import Stepper
+from graphcap.decoders.search import Finish, forbid_special
+from graphcap.devices import is_asynchronous
+from graphcap.text.vocabulary import END, START
+
+
+def draw(probabilities: Tensor) -> Tensor:
+    """One word per row. Inverting the running sum takes a random number per row, not per word."""
+    cumulative = probabilities.cumsum(1)
+    threshold = (1 - torch.rand_like(cumulative[:, :1])) * cumulative[:, -1:]
+    return torch.searchsorted(cumulative, threshold).flatten().clamp_(max=cumulative.size(1) - 1)
+
+
+def sample(
+    stepper: Stepper,
+    graphs: int,
+    samples: int,
+    max_words: int,
+    device: torch.device,
+    temperature: float = 1.0,
+) -> tuple[Tensor, Tensor]:
+    """[graphs, samples, max_words + 1] words, padded with END, which an unfinished one lacks, and
+    their [graphs, samples] log-probabilities under this sampler, with gradients.
+
+    On a CPU, a graph's samples share a row for as long as their words agree, and leave as they end.
+    """
+    result = torch.full((graphs * samples, max_words + 1), END, device=device)
+    writing = torch.arange(len(result), device=device)
+    row, ended = writing // samples, torch.zeros_like(writing, dtype=torch.bool)
+    words, finish = torch.full((graphs,), START, device=device), Finish(device)
+    writers, chances = [], []
+    for position in range(max_words + 1):
+        probabilities = forbid_special(stepper.step(words) / temperature, position).softmax(1)
+        drawn = draw(probabilities.detach().index_select(0, row))
+        choice = row * probabilities.size(1) + drawn
+        result[writing, position] = drawn.masked_fill(ended, END)
+        writers.append(writing)
+        chances.append(probabilities.flatten().index_select(0, choice).masked_fill(ended, 1))
+        ended = ended | (drawn == END)
+        if finish.reached(ended):
+            break
+        if is_asynchronous(device):
+            if not position:
+                stepper.reorder(row, samples)
+            words, row = drawn, writing
+        else:
+            choices, row = choice[~ended].unique(return_inverse=True)
+            stepper.reorder(choices // probabilities.size(1), samples)
+            words, writing, ended = choices % probabilities.size(1), writing[~ended], ended[~ended]
+    terms = torch.cat(chances).log()
+    log_probs = terms.new_zeros(len(result)).index_add(0, torch.cat(writers), terms)
+    return result.view(graphs, samples, -1), log_probs.view(graphs, samples)
+
+
+def scheduled_inputs(stepper: Stepper, inputs: Tensor, probability: float) -> Tensor:
+    """Scheduled sampling (Bengio et al. 2015) over [graphs, captions, steps] input words: each is
+    replaced, with `probability`, by the model's draw after the inputs before it.
+    """
+    mixed, width = inputs.flatten(0, 1).clone(), inputs.size(1)
+    stepper.reorder(torch.arange(len(mixed), device=mixed.device) // width, width)
+    replace = torch.rand(mixed.shape, device=inputs.device) < probability
+    for position in range(1, mixed.size(1)):
+        drawn = draw(stepper.step(mixed[:, position - 1]).softmax(1))
+        mixed[:, position] = torch.where(replace[:, position], drawn, mixed[:, position])
+    return mixed.view_as(inputs)

@@ -1,0 +1,41 @@
+"""Sorts what a `Pipeline` is given into photos, files and graphs."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from graphcap.data.store import is_store
+from graphcap.formats.records import ImageRecord, photo_record
+from graphcap.graph.scene_graph import SceneGraph
+from graphcap.vision.photos import is_photo, photos_in
+
+Input = str | Path | Image.Image | SceneGraph
+
+
+def expand(inputs: Input | Iterable[Input]) -> Iterator[tuple[str, Any]]:
+    """Each input as ("photo", (name, photo)), ("file", path) or ("graph", graph)."""
+    for place, item in enumerate([inputs] if isinstance(inputs, Input) else inputs):
+        if isinstance(item, SceneGraph):
+            yield from (("graph", g) for g in (item.to_data_list() if "ptr" in item else [item]))
+        elif isinstance(item, Image.Image):
+            yield "photo", (f"photo {place}", item)
+        elif is_photo(path := Path(item)):
+            yield "photo", (path.name, path)
+        elif path.is_dir() and not is_store(path) and not next(path.glob("*.npz"), None):
+            yield from (("photo", (p.relative_to(path).as_posix(), p)) for p in photos_in(path))
+        else:
+            yield "file", path
+
+
+def photo_records(items: Sequence[tuple[str, Any]]) -> list[ImageRecord]:
+    """A photo whose id is taken is known by its whole path."""
+    records, taken = [], set()
+    for name, photo in items:
+        record = photo_record(name)
+        if record.image_id in taken:
+            record = ImageRecord(record.source, str(photo), file_name=str(photo))
+        taken.add(record.image_id)
+        records.append(record)
+    return records

@@ -1,0 +1,22 @@
+import pytest
+import torch
+import torch.nn.functional as F
+
+from graphcap import products
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
+@pytest.mark.parametrize("shape", [(7, 5), (1, 5), (2, 3, 5)])
+@pytest.mark.parametrize("bias", [True, False])
+def test_the_fast_kernel_gives_torchs_results_and_gradients(shape, bias, monkeypatch):
+    monkeypatch.setattr(products, "_HAS_KERNEL", True)
+    monkeypatch.setattr(products, "_LARGE", 1)
+    layer, matrix = products.Linear(5, 4, bias), torch.randn(4, 6, requires_grad=True)
+    x = torch.randn(*shape[:-1], 10, requires_grad=True)
+    leaves = [x, matrix, *layer.parameters()]
+
+    fast = products.product(layer(x[..., ::2]), matrix)
+    plain = F.linear(x[..., ::2], layer.weight, layer.bias) @ matrix
+    assert "_Product" in fast.grad_fn.name()
+    torch.testing.assert_close(fast, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), leaves) for y in (fast, plain)))
