@@ -33,11 +33,12 @@ def main(
             raise typer.BadParameter(f"{peers} has no checkout named {name}.")
     with TemporaryDirectory() as scratch:
         groups: list[tuple[str, Callable[[], Iterator[Row]]]] = [
-            ("up-down", lambda: up_down.rows(peers, Path(scratch), where)),
             ("gcn", lambda: others.dense_gcn(peers, where)),
             ("gcn", lambda: others.sparse_gcn(where)),
             ("metrics", others.metrics),
             ("photos", lambda: others.photos(Path(scratch), where, offline)),
+            # Last, since it ends by changing the allocator.
+            ("up-down", lambda: up_down.rows(peers, Path(scratch), where)),
         ]
         for name, rows in groups:
             try:

@@ -42,9 +42,9 @@ def dense_gcn(peers: Path | None, device: torch.device) -> Iterator[Row]:
     batch = _batch(10, 36, ends, table[graph, subject, target] - 1).to(device)
     x, table = torch.randn(10, 36, 2048, device=device), table.to(device)
     ours = GatedGCN(2048, LABELS, norm=False).to(device)
-    peer = peers and xmodaler_encoder(peers, 2048, LABELS)
+    peer = xmodaler_encoder(peers, 2048, LABELS) if peers else None
     yield Row(
-        peer and (lambda: peer(x, table).sum().backward()),
+        (lambda: peer(x, table).sum().backward()) if peer else None,
         {"gated_gcn_fp32": (lambda: ours(x.flatten(0, 1), batch).sum().backward(), torch.float)},
     )
 
@@ -115,8 +115,10 @@ def _random_detector(folder: Path) -> Path:
 
 def photos(folder: Path, device: torch.device, offline: bool) -> Iterator[Row]:
     """A folder of 640 x 480 JPEGs to captions, against transformers' detection pipeline alone."""
-    from transformers import pipeline
+    from transformers import logging, pipeline
 
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     paths = [folder / f"{number}.jpg" for number in range(8 if device.type == "cpu" else 64)]
     for number, path in enumerate(paths):
         with Image.open(sample_photo(("coffee", "chelsea")[number % 2])) as photo:

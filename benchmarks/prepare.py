@@ -4,15 +4,14 @@ python -m benchmarks.prepare
 """
 
 import json
-import os
 import random
-import subprocess
-import sys
 import time
 from itertools import accumulate
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+
+from benchmarks.processes import measure
 
 IMAGES = 108_077
 FEATURE_IMAGES, REGIONS, FEATURE_WIDTH = 123_287, 36, 2048
@@ -54,16 +53,6 @@ def write_genome(folder: Path, images: int) -> Path:
     sizes = [{"image_id": n, "width": 500, "height": 375, "coco_id": None} for n in range(images)]
     (folder / "image_data.json").write_text(json.dumps(sizes))
     return folder / "scene_graphs.json"
-
-
-def measure(*arguments: object) -> tuple[float, float]:
-    """The seconds and peak gigabytes of a Python process."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
 
 
 def genome(folder: Path) -> None:

@@ -18,10 +18,18 @@ class Row:
     ours: Mapping[str, tuple[Work, torch.dtype | None]]
     """By name: the work, and the dtype of its matrix products if it has any."""
     facts: dict[str, Any] = field(default_factory=dict)
+    switch: Work | None = None
+    """Changes the whole process for graphcap's sake, so the peer is timed first, not in turns."""
 
     def measure(self, device: torch.device, rounds: int) -> dict[str, dict[str, Any]]:
         works = {name: work for name, (work, _) in self.ours.items()}
-        timings = race(works | ({"peer": self.peer} if self.peer else {}), device, rounds)
+        theirs = {"peer": self.peer} if self.peer else {}
+        if self.switch:
+            timings = race(theirs, device, rounds)
+            self.switch()
+            timings |= race(works, device, rounds)
+        else:
+            timings = race(works | theirs, device, rounds)
         peer, results = timings.get("peer"), {}
         for name, (work, dtype) in self.ours.items():
             seconds = timings[name].seconds

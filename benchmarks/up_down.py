@@ -39,19 +39,23 @@ def generated_caption(generator: np.random.Generator) -> list[str]:
     return [f"w{int(WORDS**share)}" for share in generator.random(length)]
 
 
-def _write_store(folder: Path) -> Store:
-    """Each image's captions are one sentence with its end varied, so that a short training learns
-    them, and search stops where it would on real data. The last image holds every word once.
+def _captions(image: int, generator: np.random.Generator) -> list[list[str]]:
+    """Those of a learnt image are one sentence with its end varied, so that a short training is
+    enough for search to stop where it would on real data. The last image holds every word once.
     """
+    if image == IMAGES:
+        return [[f"w{word}"] for word in range(WORDS)]
+    sentences = [generated_caption(generator) for _ in range(CAPTIONS)]
+    return [sentences[0][:-2] + own[:2] for own in sentences] if image in LEARNT else sentences
+
+
+def _write_store(folder: Path) -> Store:
     generator, spool = np.random.default_rng(0), Spool(folder)
     positions = []
     for image in range(IMAGES + 1):
-        start = generated_caption(generator)[:7]
-        sentences = [start + generated_caption(generator)[7:] for _ in range(CAPTIONS)]
-        sentences = sentences if image < IMAGES else [[f"w{word}"] for word in range(WORDS)]
         record = ImageRecord("coco", image, image, None, 1, 1, "train")
         record.objects = [Object("<region>", (0, 0, 1, 1)) for _ in range(REGIONS)]
-        record.captions = [" ".join(words) for words in sentences]
+        record.captions = [" ".join(words) for words in _captions(image, generator)]
         record.features = (
             generator.normal(size=FEATURES) + generator.normal(size=(REGIONS, FEATURES))
         ) / 2
@@ -68,7 +72,6 @@ class UpDown:
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         torch.manual_seed(0)
-        reuse_freed_memory()
         self.store, self.device = _write_store(folder), device
         changes = {"nodes.channels": 1000, "text.min_count": 1, "loss.baseline": "greedy"}
         config = CaptioningConfig.resolve(load_preset("up-down"), changes)
@@ -105,8 +108,8 @@ class UpDown:
         return Ensemble([self.run], [1.0], search).caption([graphs])
 
     @torch.no_grad()
-    def shared_tokens(self, images: np.ndarray) -> float:
-        """The share of sampled tokens that follow the same words as an earlier sample's."""
+    def sample_facts(self, images: np.ndarray) -> dict[str, float]:
+        """Samples' length, and the share of their tokens that follow the same words as another."""
         stepper, limit = self.run.model.eval().start(self.graphs(images)), self.run.config.search
         words, _ = sample(stepper, len(images), CAPTIONS, limit.max_words, self.device)
         prefixes = [
@@ -115,7 +118,8 @@ class UpDown:
             for row in rows
             for length in range([*row, END].index(END) + 1)
         ]
-        return 1 - len(set(prefixes)) / len(prefixes)
+        shared = 1 - len(set(prefixes)) / len(prefixes)
+        return {"mean_tokens": len(prefixes) / len(images) / CAPTIONS, "shared_tokens": shared}
 
 
 def rows(peers: Path | None, folder: Path, device: torch.device) -> Iterator[Row]:
@@ -130,21 +134,24 @@ def rows(peers: Path | None, folder: Path, device: torch.device) -> Iterator[Row
     }
     captions = ours.search(graphs)
     facts = {"mean_words": float(np.mean([len(caption.split()) for caption in captions]))}
-    if theirs := peer and peer.beam_search(LEARNT):
+    theirs = peer.beam_search(LEARNT) if peer else None
+    if theirs:
         facts["same_captions"] = float(np.mean(np.equal(captions, theirs())))
     yield Row(theirs, searches, facts)
 
-    images = LEARNT[:BATCH]
-    loading = race({"load": partial(ours.load, images)}, device)["load"].seconds
-    steps = {
-        "train_fp32": (partial(ours.step, images, "fp32"), torch.float),
-        "train_default": (partial(ours.step, images, "auto"), low),
-    }
-    yield Row(peer and peer.train_step(images, False), steps, {"loading_seconds": loading})
-
     # On the images that it has learnt by heart, its samples would agree more than real ones do.
     yield Row(
-        peer and peer.train_step(UNSEEN, True),
+        peer.train_step(UNSEEN, True) if peer else None,
         {"self_critical_fp32": (partial(ours.step, UNSEEN, "fp32", True), torch.float)},
-        {"shared_tokens": ours.shared_tokens(UNSEEN)},
+        ours.sample_facts(UNSEEN),
     )
+
+    step = peer.train_step(UNSEEN, False) if peer else None
+    yield Row(step, {"train_fp32": (partial(ours.step, UNSEEN, "fp32"), torch.float)})
+    default = partial(ours.step, UNSEEN, "auto"), low
+    loading = {
+        "loading_seconds": race({"load": partial(ours.load, UNSEEN)}, device)["load"].seconds
+    }
+    yield Row(step, {"train_default": default}, loading, switch=reuse_freed_memory)
+    if device.type == "cpu":  # What is left of that ratio if the peer gets the same allocator.
+        yield Row(step, {"train_same_allocator": default})

@@ -1,9 +1,10 @@
-"""Large float32 matrix products at a CPU's full rate.
+"""Large matrix products at a CPU's full rate.
 
-torch gives them to MKL, which on AMD's AVX-512 cores reaches under half the rate of oneDNN. torch
-ships both, so the large ones go to oneDNN here. The arithmetic is float32 either way.
+torch gives float32 ones to MKL, which on AMD's AVX-512 cores reaches under half the rate of oneDNN.
+torch ships both, so they go to oneDNN here, with the same precision.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -13,8 +14,8 @@ from torch import Tensor, nn
 _HAS_KERNEL = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
-# Under this many multiplications, compiling a kernel for a new shape costs more than it saves.
-_LARGE = 1 << 25
+# Under these sizes, compiling a kernel for each new shape costs more than it saves.
+_LARGE_PRODUCT, _LARGE_MATRIX = 1 << 25, 1 << 18
 
 
 def product_dtype(like: Tensor) -> torch.dtype:
@@ -23,9 +24,25 @@ def product_dtype(like: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else like.dtype
 
 
+def _kernel(x: Tensor, weight: Tensor) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+
+
 def _suits_kernel(x: Tensor, matrix: Tensor) -> bool:
-    large = matrix.dim() == 2 and x.numel() * matrix.size(1) >= _LARGE
+    large = matrix.dim() == 2 and x.numel() * matrix.size(1) >= _LARGE_PRODUCT
     return large and _HAS_KERNEL and x.is_cpu and product_dtype(x) == torch.float
+
+
+def multiplier(matrix: Tensor) -> Callable[[Tensor], Tensor]:
+    """`lambda x: x @ matrix` without gradients, for many x.
+
+    It is put in the kernel's own layout once, which helps bf16 too.
+    """
+    large = matrix.dim() == 2 and matrix.numel() >= _LARGE_MATRIX
+    if not (large and _HAS_KERNEL and matrix.is_cpu and matrix.dtype != torch.double):
+        return lambda x: product(x, matrix)
+    arranged = torch.ops.mkldnn._reorder_linear_weight(matrix.T, 128)  # For about so many rows.
+    return lambda x: _kernel(x, arranged)
 
 
 def product(x: Tensor, matrix: Tensor) -> Tensor:
@@ -52,7 +69,7 @@ class _Product(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: Tensor) -> Tensor:
         ctx.save_for_backward(x, matrix)
-        return torch.ops.mkldnn._linear_pointwise(x, matrix.T, None, "none", [], "").detach()
+        return _kernel(x, matrix.T).detach()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:

@@ -29,10 +29,10 @@ class _CrossEntropy(torch.autograd.Function):
         ctx: Any, hidden: Tensor, matrix: Tensor, bias: Tensor, targets: Tensor, smoothing: float
     ) -> Tensor:
         low, exact, (words, width) = hidden.dtype, matrix.dtype, matrix.shape
-        gradients = torch.empty_like(hidden), torch.zeros_like(matrix), torch.zeros_like(bias)
         matrix, bias, total = matrix.to(low), bias.to(low), bias.new_zeros(())
+        hidden_gradient, layer_gradient = torch.empty_like(hidden), None
         rows = max(_LOGITS_PER_CHUNK // words, 2 * width) if hidden.is_cpu else len(hidden)
-        per_token = hidden, targets[:, None], gradients[0]
+        per_token = hidden, targets[:, None], hidden_gradient
         for x, target, x_gradient in zip(*(t.split(rows) for t in per_token), strict=True):
             logits = product(x, matrix.T).add_(bias)
             slope = torch.softmax(logits, 1, dtype=low)
@@ -49,12 +49,12 @@ class _CrossEntropy(torch.autograd.Function):
                 slope -= smoothing / words
             x_gradient.copy_(product(slope, matrix))
             # The bias is one more column of the matrix, whose input is always 1.
-            both = product(slope.T, F.pad(x, (0, 1), value=1))
-            gradients[1].add_(both[:, :-1])
-            gradients[2].add_(both[:, -1])
-        ctx.save_for_backward(*gradients)
+            part = product(slope.T, F.pad(x, (0, 1), value=1)).to(exact)
+            layer_gradient = part if layer_gradient is None else layer_gradient.add_(part)
+        ctx.save_for_backward(hidden_gradient, layer_gradient)
         return total
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor) -> tuple[Tensor | None, ...]:
-        return *(gradient * scale for gradient in ctx.saved_tensors), None, None
+        hidden, layer = ctx.saved_tensors
+        return hidden * scale, layer[:, :-1] * scale, layer[:, -1] * scale, None, None

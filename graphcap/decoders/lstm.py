@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from graphcap.decoders.attention import Attention, Reader
 from graphcap.decoders.config import DecoderConfig
+from graphcap.decoders.dropout import Dropout
 from graphcap.decoders.interface import Memory
 from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State, lstm_update
 from graphcap.decoders.step_product import StepProduct
@@ -41,7 +42,7 @@ class LSTMDecoder(RecurrentDecoder):
         self.word_gates = Linear(config.embedding, 4 * hidden)
         self.state_gates = Linear(hidden + sum(attended), 4 * hidden, bias=False)
         self.deep_output = Linear(hidden + sum(attended), config.embedding)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.output = Linear(config.embedding, words)
 
     def bind(self, memories: Sequence[Memory]) -> Recurrence:

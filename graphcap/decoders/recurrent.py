@@ -54,18 +54,25 @@ class RecurrentDecoder(Decoder):
     def bind(self, memories: Sequence[Memory]) -> Recurrence: ...
 
     def forward(self, memories: Sequence[Memory], captions: PackedCaptions) -> Tensor:
-        recurrence = self.bind(memories)
-        recurrence.aim(captions.graph, captions.slot, int(captions.slot.max()) + 1)
+        recurrence, exact, rows = self.bind(memories), self.output.weight.dtype, captions.sizes[0]
+        # A graph's captions all begin alike, so the first step takes one row for each graph.
+        each = torch.arange(len(recurrence.initial[0]), device=captions.graph.device)
+        graph = torch.cat([each, captions.graph[captions.row[rows:]]])
         # Words repeat, so each distinct one is projected once.
         words, word_of_token = captions.inputs.unique(return_inverse=True)
-        embedded, exact = self.embedding(words), self.output.weight.dtype
-        terms = F.embedding(word_of_token, self.word_gates(embedded).to(exact))
+        embedded = self.embedding(words)
+        word = torch.cat([word_of_token[:1].expand_as(each), word_of_token[rows:]])
+        terms = F.embedding(word, self.word_gates(embedded).to(exact))
         if recurrence.graph_term is not None:
-            terms += F.embedding(captions.graph[captions.row], recurrence.graph_term.to(exact))
+            terms += F.embedding(graph, recurrence.graph_term.to(exact))
+        first, *later = terms.split([len(each), *captions.sizes[1:]])
 
-        state = tuple(part.index_select(0, captions.graph) for part in recurrence.initial)
-        outputs = []
-        for term in terms.split(captions.sizes):
+        recurrence.aim(each, torch.zeros_like(each), 1)
+        output, state = recurrence.advance(first, recurrence.initial)
+        outputs = [output.index_select(0, captions.graph)]
+        state = tuple(part.index_select(0, captions.graph) for part in state)
+        recurrence.aim(captions.graph, captions.slot, int(captions.slot.max()) + 1)
+        for term in later:
             if len(term) < len(state[0]):
                 state = tuple(part[: len(term)] for part in state)
             output, state = recurrence.advance(term, state)

@@ -1,11 +1,13 @@
 """A matrix that a time loop multiplies by, or looks words up in, at every step."""
 
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from graphcap.products import matrix_gradient, product, product_dtype
+from graphcap.products import matrix_gradient, multiplier, product_dtype
 
 Tape = list[tuple[Tensor, Tensor]]
 
@@ -23,11 +25,19 @@ class StepProduct:
         self.dtype = dtype or product_dtype(matrix)
         self.matrix = _Collect.apply(matrix, self.dtype, self.tape)
 
+    @cached_property
+    def forwards(self) -> Callable[[Tensor], Tensor]:
+        return multiplier(self.matrix.detach())
+
+    @cached_property
+    def backwards(self) -> Callable[[Tensor], Tensor]:
+        return multiplier(self.matrix.detach().mT)
+
     def __call__(self, x: Tensor) -> Tensor:
         x = x.to(self.dtype) if x.is_floating_point() else x
-        if not self.matrix.requires_grad:
-            return _apply(x, self.matrix)
-        return _Step.apply(x, self.matrix, self.tape)
+        if self.matrix.requires_grad or x.requires_grad:
+            return _Step.apply(x, self.matrix, self)
+        return self.forwards(x)
 
 
 class StepLookup(StepProduct):
@@ -35,10 +45,7 @@ class StepLookup(StepProduct):
 
     def __init__(self, table: Tensor) -> None:
         super().__init__(table, table.dtype)
-
-
-def _apply(x: Tensor, matrix: Tensor) -> Tensor:
-    return product(x, matrix) if x.is_floating_point() else matrix.index_select(0, x)
+        self.forwards = partial(table.detach().index_select, 0)
 
 
 class _Collect(torch.autograd.Function):
@@ -53,8 +60,8 @@ class _Collect(torch.autograd.Function):
     def backward(ctx: Any, _: None) -> tuple[Tensor | None, None, None]:
         if not ctx.tape:
             return None, None, None
-        (matrix,), rows = ctx.saved_tensors, ctx.saved_tensors[0].dim() - 2
-        inputs, gradients = (torch.cat(parts, rows) for parts in zip(*ctx.tape, strict=True))
+        (matrix,), steps = ctx.saved_tensors, zip(*ctx.tape, strict=True)
+        inputs, gradients = (torch.cat(parts, matrix.dim() - 2) for parts in steps)
         ctx.tape.clear()
         if not inputs.is_floating_point():
             return torch.zeros_like(matrix).index_add_(0, inputs, gradients), None, None
@@ -63,13 +70,12 @@ class _Collect(torch.autograd.Function):
 
 class _Step(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, matrix: Tensor, tape: Tape) -> Tensor:
-        ctx.save_for_backward(x, matrix)
-        ctx.tape = tape
-        return _apply(x, matrix)
+    def forward(ctx: Any, x: Tensor, matrix: Tensor, product: StepProduct) -> Tensor:
+        ctx.save_for_backward(x)
+        ctx.product = product
+        return product.forwards(x)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None, None]:
-        x, matrix = ctx.saved_tensors
-        ctx.tape.append((x.detach(), gradient))
-        return product(gradient, matrix.mT) if ctx.needs_input_grad[0] else None, None, None
+        ctx.product.tape.append((ctx.saved_tensors[0].detach(), gradient))
+        return ctx.product.backwards(gradient) if ctx.needs_input_grad[0] else None, None, None

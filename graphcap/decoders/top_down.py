@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from graphcap.decoders.attention import Attention, Reader
 from graphcap.decoders.config import DecoderConfig
+from graphcap.decoders.dropout import Dropout
 from graphcap.decoders.interface import Memory
 from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State, lstm_update
 from graphcap.decoders.step_product import StepProduct
@@ -30,7 +31,7 @@ class TopDownDecoder(RecurrentDecoder):
         self.first_gates = Linear(2 * hidden, 4 * hidden, bias=False)
         self.attentions = nn.ModuleList(Attention(c, hidden, config.attention) for c in channels)
         self.second_gates = Linear(width + 2 * hidden, 4 * hidden)
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.output = Linear(hidden, words)
 
     def bind(self, memories: Sequence[Memory]) -> Recurrence:

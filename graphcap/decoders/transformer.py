@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphcap.decoders.config import DecoderConfig
+from graphcap.decoders.dropout import Dropout
 from graphcap.decoders.interface import Decoder, Memory, Stepper
 from graphcap.decoders.packing import PackedCaptions
 from graphcap.decoders.step_product import StepLookup, StepProduct
@@ -16,18 +17,6 @@ from graphcap.graph.indexing import Padding, place_in_run, rank_in_group
 from graphcap.products import Linear
 
 Attend = Callable[[Tensor], Tensor]
-
-
-class _Dropout(nn.Dropout):
-    """A CPU draws random numbers slowly, so here each 64-bit draw decides eight elements."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and self.p and x.is_cpu):
-            return super().forward(x)
-        draws = x.new_empty(x.numel() // 8 + 1, dtype=torch.long).random_(-(2**63), None)
-        dropped = min(round(256 * self.p), 255)
-        kept = draws.view(torch.uint8)[: x.numel()].view_as(x) >= dropped
-        return x * kept.to(x.dtype).mul_(256 / (256 - dropped))
 
 
 class Layer(nn.Module):
@@ -43,7 +32,7 @@ class Layer(nn.Module):
         self.feed_forward = nn.Sequential(
             Linear(width, 2 * width), nn.ReLU(), Linear(2 * width, width)
         )
-        self.dropout = _Dropout(config.dropout / 2)
+        self.dropout = Dropout(config.dropout / 2)
 
     def forward(self, x: Tensor, to_words: Attend, to_nodes: Attend) -> Tensor:
         """[tokens, width]. Training and search differ only in how they attend."""
@@ -94,7 +83,7 @@ class TransformerDecoder(Decoder):
         self.heads, self.embedding = config.heads, nn.Embedding(words, config.hidden)
         self.stack = [Layer(config, channels) for _ in range(config.layers)]
         self.layers = nn.ModuleList(self.stack)
-        self.norm, self.dropout = nn.LayerNorm(config.hidden), _Dropout(config.dropout / 2)
+        self.norm, self.dropout = nn.LayerNorm(config.hidden), Dropout(config.dropout / 2)
         self.output = Linear(config.hidden, words)
 
     def positioned(self, x: Tensor, position: Tensor) -> Tensor:
