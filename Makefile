@@ -1,16 +1,29 @@
 PYTHON ?= python3
-BIN := .venv/bin
+BIN ?= .venv/bin
 
-.PHONY: demo test install
+.PHONY: demo test cuda tutorials install
 
 demo: install
 	$(BIN)/graphcap caption "$$($(BIN)/python -m graphcap.samples coffee)"
 
+# On the CPU, whose results some tests compare bit for bit.
 test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/pytest -q
+	CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q
+
+# Installs and downloads nothing, and needs no Java. PEERS=DIR adds the ratios to the peers.
+DEVICE ?= cuda
+cuda:
+	@$(BIN)/python -c "import torch; torch.empty(0, device='$(DEVICE)')"
+	HF_HUB_OFFLINE=1 $(BIN)/python -m pytest -q tests/test_cuda.py
+	HF_HUB_OFFLINE=1 $(BIN)/python -m benchmarks --device $(DEVICE) --offline \
+		--only gcn,photos,up-down $(if $(PEERS),--peers "$(PEERS)")
+
+# Runs the notebooks, and saves their outputs in them.
+tutorials: install
+	SAVE_TUTORIALS=1 $(BIN)/pytest -q tests/test_tutorials.py
 
 install: .venv/installed
 

@@ -1,5 +1,6 @@
 """Photos to scene graphs to captions, on PyTorch Geometric."""
 
+import warnings
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -15,10 +16,15 @@ if TYPE_CHECKING:
     from graphcap.pipeline import Pipeline as Pipeline
     from graphcap.preparation.prepare import prepare as prepare
     from graphcap.report.ablation import ablate as ablate
+    from graphcap.report.attention import draw_attention as draw_attention
+    from graphcap.report.picture import draw as draw
     from graphcap.report.picture import show as show
     from graphcap.training.train import train as train
 
 __version__ = "0.1.0"
+
+# Importing PyG sets this off, and there is nothing that a user could do about it.
+warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
 # Loaded on first use, so that `import graphcap` does not wait for torch.
 _HOMES = {
@@ -29,6 +35,8 @@ _HOMES = {
     "SceneGraphDataset": "data.dataset",
     "ablate": "report.ablation",
     "check_encoder": "encoders.checks",
+    "draw": "report.picture",
+    "draw_attention": "report.attention",
     "evaluate": "experiments.evaluation",
     "prepare": "preparation.prepare",
     "register_encoder": "encoders.registry",

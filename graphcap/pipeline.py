@@ -173,8 +173,8 @@ class Pipeline:
         """Gives each result its own graphs, on the CPU."""
         graphs = to_device(graphs, HOST)
         pruned = prune(graphs[0], self.model.members[0].config.pruning)
-        members = [graph.to_data_list() for graph in graphs]
-        shown = members[0] if pruned is graphs[0] else pruned.to_data_list()
+        members = [graph.unbatch() for graph in graphs]
+        shown = members[0] if pruned is graphs[0] else pruned.unbatch()
         for result, graph, *inputs in zip(results, shown, *members, strict=True):
             result.graph, result.inputs = graph, inputs
 
@@ -227,9 +227,7 @@ class Pipeline:
         related = relations.relate(to_device(batch, relations.device))
         if len(lacking) == len(records):
             return related
-        pairs = zip(
-            records, to_device(related, HOST).to_data_list(), batch.to_data_list(), strict=True
-        )
+        pairs = zip(records, to_device(related, HOST).unbatch(), batch.unbatch(), strict=True)
         return SceneGraph.collate([new if r.relations is None else own for r, new, own in pairs])
 
     def _check_features(self, join: Join) -> None:

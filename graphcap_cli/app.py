@@ -5,7 +5,6 @@ import gc
 import io
 import logging
 import sys
-import warnings
 from typing import Annotated
 
 import typer
@@ -67,8 +66,6 @@ def main(arguments: list[str] | None = None) -> None:
     log = logging.getLogger("graphcap")
     log.handlers, log.propagate = [MessageHandler()], False
     log.setLevel(logging.INFO)
-    # PyG's import warns of torch's deprecations, which are nothing a user can act on.
-    warnings.filterwarnings("ignore", category=FutureWarning, module="torch")
     try:
         app(arguments, prog_name="graphcap")
     except GraphcapError as error:

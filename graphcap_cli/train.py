@@ -21,9 +21,14 @@ def train(
     """Train a captioner, a relation model or a detector."""
     import graphcap
 
-    result = graphcap.train(
-        data, out, preset, encoder, overrides or (), resume, init, overwrite, device
-    )
+    try:
+        result = graphcap.train(
+            data, out, preset, encoder, overrides or (), resume, init, overwrite, device
+        )
+    except KeyboardInterrupt:
+        if out.exists() and printing.is_first_process():
+            printing.messages.print("Stopped. --resume continues from the last checkpoint.")
+        raise
     if as_json:
         printing.print_json(result)
     elif printing.is_first_process():

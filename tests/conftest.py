@@ -49,6 +49,13 @@ def run(toy, store):
 
 
 @pytest.fixture(scope="session")
+def beginner(toy, store):
+    """A captioner with all still to learn."""
+    graphcap.train(store, toy.folder / "beginner", overrides=TINY | {"train.max_steps": 3})
+    return toy.folder / "beginner"
+
+
+@pytest.fixture(scope="session")
 def detector(toy):
     """A Hugging Face DETR with random weights and the toy labels."""
     return write_detector(toy.folder / "detr")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file
-from toy import DETECTING, MODELS, TINY, TINY_DETECTOR, TINY_RELATIONS
+from toy import DETECTING, MODELS, REWARDED, TINY, TINY_DETECTOR, TINY_RELATIONS
 
 from graphcap import Pipeline, devices, evaluate, prepare, train
 from graphcap.data.store import Store
@@ -57,16 +57,11 @@ def test_training_reaches_the_cpus_weights(decoder, gpu, photo_store, tmp_path):
     torch.testing.assert_close(*weights, atol=1e-4, rtol=1e-3)
 
 
-def test_self_critical_training_raises_the_reward(gpu, store, tmp_path):
-    train(store, tmp_path / "start", overrides=TINY | {"train.max_steps": 12}, device="cpu")
-    settings = {"loss.baseline": "greedy", "train.batch_size": 16, "train.epochs": 20}
-    settings |= {"train.learning_rate": 5e-3, "train.val_images": 0, "train.warmup_steps": 0}
+def test_self_critical_training_raises_the_reward(gpu, store, beginner, tmp_path):
+    settings, tuned = REWARDED | {"loss.baseline": "greedy"}, tmp_path / "tuned"
     with gpu() as device:
-        options = {"overrides": settings, "init": tmp_path / "start", "device": device}
-        train(store, tmp_path / "tuned", "self-critical", **options)
-    before, after = (
-        evaluate(tmp_path / name, store, "train", "cider") for name in ("start", "tuned")
-    )
+        train(store, tuned, "self-critical", overrides=settings, init=beginner, device=device)
+    before, after = (evaluate(run, store, "train", "cider") for run in (beginner, tuned))
     assert after["cider_d"] > before["cider_d"] + 50
 
 

@@ -1,7 +1,9 @@
 """A generated data set, in which the caption follows from the graph."""
 
 import json
+import os
 import random
+import socket
 import subprocess
 import sys
 
@@ -23,6 +25,13 @@ TINY = {
     "train.warmup_steps": 0,
     "train.learning_rate": 0.02,
     "train.precision": "fp32",
+}
+REWARDED = {
+    "train.batch_size": 16,
+    "train.epochs": 20,
+    "train.learning_rate": 5e-3,
+    "train.val_images": 0,
+    "train.warmup_steps": 0,
 }
 TINY_RELATIONS = {
     "model.hidden": 16,
@@ -63,10 +72,21 @@ def flags(settings):
     return [part for key, value in settings.items() for part in ("--set", f"{key}={value}")]
 
 
-def in_two_processes(*arguments):
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    loopback = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    subprocess.run([*launcher, *loopback, *arguments], check=True, timeout=240)
+def in_two_processes(*arguments, launcher="torchrun"):
+    """Runs Python's arguments on the CPU, and gives what they print."""
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = {
+        "torchrun": f"torch.distributed.run --nproc-per-node 2 --master-port {port}",
+        # Without --multi_gpu it would want MPI. With it and no GPU, graphcap takes the CPU.
+        "accelerate": "accelerate.commands.launch --multi_gpu --num_processes 2 "
+        f"--main_process_port {port}",
+    }[launcher]
+    return subprocess.check_output(
+        [sys.executable, "-m", *command.split(), *arguments],
+        env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
+        timeout=240,
+    )
 
 
 def write(path, value):

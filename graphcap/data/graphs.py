@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from graphcap.data.cleaning import Cleaner, LabelCut
 from graphcap.data.joining import Join
+from graphcap.data.store import Store, is_store
 from graphcap.formats.records import Context, ImageRecord, Object, Relation
 from graphcap.formats.source import Input
 from graphcap.graph.scene_graph import SceneGraph
@@ -77,6 +78,11 @@ def read_records(
     with TemporaryDirectory() as folder:
         join = Join(Path(folder), cleaner, context)
         with closing(join.spool):
+            if len(paths) == 1 and isinstance(paths[0], str | Path) and is_store(Path(paths[0])):
+                join.stores.append(store := Store(paths[0]))  # It is merged and clean already.
+                inspect(join)
+                yield from map(store.record, range(len(store)))
+                return
             join.read(paths, "graphs")
             inspect(join)
             for key in join.images:

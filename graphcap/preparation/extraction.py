@@ -91,7 +91,7 @@ class Extraction:
         for part, photos in self._with_photos(results, places):
             given = None if self.detects else records_to_batch([results[place] for place in part])
             graphs, maps = to_device(self.builder.build(photos, given), HOST)
-            for number, (place, graph) in enumerate(zip(part, graphs.to_data_list(), strict=True)):
+            for number, (place, graph) in enumerate(zip(part, graphs.unbatch(), strict=True)):
                 bare = results[place]
                 results[place] = record = graph_to_record(graph, bare)
                 if not (self.extractor or self.detects):

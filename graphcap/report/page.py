@@ -16,7 +16,7 @@ from graphcap.experiments.explanation import explain
 from graphcap.outputs import whole_file
 from graphcap.pipeline import Pipeline, Result
 from graphcap.runs.folder import LOG_FILE
-from graphcap.vision.photos import Photo, load_photo
+from graphcap.vision.photos import Photo, load_photo, thumbnail
 
 MAX_IMAGES = 200
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#666666")
@@ -24,16 +24,14 @@ _CURVES = {"loss": "Training loss", "cider_d": "Validation CIDEr-D"}
 _THUMBNAIL = 480
 
 
-def thumbnail(photo: Photo | None) -> str | None:
+def _data_url(photo: Photo | None) -> str | None:
     """The photo as a data URL, without its metadata, if it can still be read."""
     try:
-        image = load_photo(photo) if photo else None
+        image = thumbnail(load_photo(photo), _THUMBNAIL) if photo else None
     except GraphcapError:
         return None
     if image is None:
         return None
-    image = image.copy()
-    image.thumbnail((_THUMBNAIL, _THUMBNAIL))
     encoded = io.BytesIO()
     Image.frombytes("RGB", image.size, image.tobytes()).save(encoded, "JPEG", quality=80)
     return f"data:image/jpeg;base64,{b64encode(encoded.getvalue()).decode()}"
@@ -51,7 +49,7 @@ def card(
     return {
         "name": str(name),
         "aspect": min(max(width / height, 0.4), 2.5),
-        "photo": thumbnail(photo),
+        "photo": _data_url(photo),
         "systems": [{"name": system, **account} for system, account in systems.items()],
         "references": references,
     }

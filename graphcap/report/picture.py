@@ -1,5 +1,6 @@
 """`show`: the boxes on the photo, beside the graph."""
 
+import io
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -20,15 +21,28 @@ from graphcap.graph.scene_graph import SceneGraph
 from graphcap.outputs import whole_file
 from graphcap.pipeline import Pipeline
 from graphcap.prefetch import HOST, to_device
-from graphcap.vision.photos import Photo, PhotoFinder, is_photo, load_photo
+from graphcap.vision.photos import Photo, PhotoFinder, is_photo, load_photo, thumbnail
 
 MAX_OBJECTS, MAX_LINKS = 16, 30
-_TEXT: dict[str, Any] = {"parse_math": False, "usetex": False}  # Labels are never formulas.
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # Labels are never formulas.
+
+
+class Picture(Figure):
+    """A figure, sized in inches, that a notebook shows without pyplot."""
+
+    def __init__(self, width: float, height: float, photo: bool = False) -> None:
+        super().__init__(figsize=(width, height), layout="constrained")
+        self.kind = "jpeg" if photo else "png"
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, bytes]:
+        options = {"quality": 88, "subsampling": 0} if self.kind == "jpeg" else {}
+        self.savefig(encoded := io.BytesIO(), format=self.kind, dpi=85, pil_kwargs=options)
+        return {f"image/{self.kind}": encoded.getvalue()}
 
 
 def draw(
     graph: SceneGraph, photo: Photo | None = None, caption: str = "", aspect: float = 4 / 3
-) -> Figure:
+) -> Picture:
     """Of a large graph it draws the best connected objects and surest relations, and says so."""
     whole = to_device(graph, HOST)
     degree = whole.edge_index.flatten().bincount(minlength=whole.num_nodes)
@@ -37,11 +51,11 @@ def draw(
     graph = graph.edge_subgraph(graph.edge_score.argsort(descending=True, stable=True)[:MAX_LINKS])
     colours = [colormaps["Dark2"](node % 8) for node in range(graph.num_nodes)]
 
-    figure = Figure(figsize=(12, 5), layout="constrained")
+    figure = Picture(12, 5, photo is not None)
     left, right = figure.subplots(1, 2)
     _draw_boxes(left, graph, colours, photo, aspect)
     _draw_graph(right, graph, colours)
-    figure.suptitle(textwrap.fill(caption, 100), fontsize=16, **_TEXT)
+    figure.suptitle(textwrap.fill(caption, 100), fontsize=16, **LITERAL)
     if (graph.num_nodes, graph.num_edges) != (whole.num_nodes, whole.num_edges):
         shown = f"{graph.num_nodes} of {whole.num_nodes} objects"
         right.set_title(f"{shown}, {graph.num_edges} of {whole.num_edges} relations", fontsize=9)
@@ -51,7 +65,13 @@ def draw(
 def _tag(axes: Axes, place: Any, text: str, colour: Any, style: str, **options: Any) -> Any:
     box = {"facecolor": colour, "edgecolor": "none", "boxstyle": style}
     return axes.text(
-        place[0], place[1], textwrap.shorten(text, 30), color="white", bbox=box, **options, **_TEXT
+        place[0],
+        place[1],
+        textwrap.shorten(text, 30),
+        color="white",
+        bbox=box,
+        **options,
+        **LITERAL,
     )
 
 
@@ -60,8 +80,7 @@ def _draw_boxes(
 ) -> None:
     pixels: Any = np.full((1, 1, 3), 0.94)
     if photo is not None:
-        pixels = load_photo(photo).copy()
-        pixels.thumbnail((1200, 1200))
+        pixels = thumbnail(load_photo(photo), 1200)
         aspect = pixels.width / pixels.height
     axes.imshow(pixels, extent=(0, 1, 1, 0), aspect=1 / aspect)
     for name, box, colour in zip(graph.numbered_names(), graph.box.tolist(), colours, strict=True):
@@ -134,7 +153,7 @@ def _draw_graph(axes: Axes, graph: SceneGraph, colours: list[Any]) -> None:
             "\n".join(names[:2] if roomy else names[:1]),
             bbox=backing,
             **centred,
-            **_TEXT,
+            **LITERAL,
         )
     if not graph.num_nodes:
         axes.text(0, 0, "No objects", ha="center", color="0.45")
@@ -165,7 +184,7 @@ def show(
         figure.savefig(draft, format=kind, dpi=110)
 
 
-def _draw_stored(source: Path, image: str | None, finder: PhotoFinder) -> Figure:
+def _draw_stored(source: Path, image: str | None, finder: PhotoFinder) -> Picture:
     for record in read_records([source], Context(photo_size=finder.size)):
         if image is None or as_id(image) in (record.image_id, record.coco_id, record.file_name):
             photo = finder.find(record.file_name or "") or record.photo

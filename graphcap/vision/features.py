@@ -34,7 +34,7 @@ class Extractor:
         """A [channels, rows, columns] map for each photo."""
         backbone, side = self.backbone, self.config.size
         assert backbone is not None
-        stacks = Stacks.of(photos, lambda _: (side, side), self.device)
+        stacks = Stacks.of(photos, lambda _: (side, side), self.device, on_cpu=4)
         mean, std = ([255 * value for value in part] for part in (backbone.mean, backbone.std))
         with autocast(self.config.precision, self.device):
             maps = [backbone(normalised(pixels, mean, std)) for pixels in stacks.tensors]

@@ -136,6 +136,13 @@ def load_batches(photos: Iterable[Photo], size: int = BATCH_SIZE) -> Iterator[li
         yield batch
 
 
+def thumbnail(photo: Image.Image, side: int) -> Image.Image:
+    """A copy that is at most `side` pixels each way."""
+    photo = photo.copy()
+    photo.thumbnail((side, side))
+    return photo
+
+
 def _upright_rgb(image: Image.Image) -> Image.Image:
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them.

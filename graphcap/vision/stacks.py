@@ -36,12 +36,17 @@ class Stacks(NamedTuple):
 
     @classmethod
     def of(
-        cls, photos: Sequence[Image.Image], size_for: Callable[[Size], Size], device: torch.device
+        cls,
+        photos: Sequence[Image.Image],
+        size_for: Callable[[Size], Size],
+        device: torch.device,
+        on_cpu: int = 1,
     ) -> "Stacks":
         """Resized RGB photos, as [photos, 3, height, width] bytes, channels last.
 
         Padding would change a network's results, so only equal shapes share a stack. A CPU gains
-        nothing from stacks, and alone a photo's rounding cannot depend on the others.
+        little from stacks, and takes at most `on_cpu` photos. In bf16, a Transformer's rounding
+        would depend on the others in its stack; a convolution's does not.
         """
 
         def pixels(photo: Image.Image) -> np.ndarray:
@@ -50,7 +55,7 @@ class Stacks(NamedTuple):
         arrays = list(ahead(pixels, photos, len(photos), torch.get_num_threads()))
         groups = defaultdict(list)
         for place, array in enumerate(arrays):
-            groups[array.shape if is_asynchronous(device) else place].append(place)
+            groups[array.shape, 0 if is_asynchronous(device) else place // on_cpu].append(place)
         stacks = (np.stack([arrays[place] for place in group]) for group in groups.values())
         tensors = [torch.from_numpy(stack).to(device).permute(0, 3, 1, 2) for stack in stacks]
         return cls(tensors, list(groups.values()))

@@ -57,7 +57,7 @@ def test_a_mistake_is_found_before_any_training(plan, message, store, tmp_path):
 
 
 def test_the_graph_matters_where_only_the_edges_tell(store, tmp_path, cli):
-    settings = TINY | {"train.epochs": 15, "train.max_steps": 90, "train.val_images": 0}
+    settings = TINY | {"train.epochs": 30, "train.max_steps": 180, "train.val_images": 0}
     plan = (
         "--encoders",
         "none,gated-gcn",

@@ -19,6 +19,16 @@ def test_pyg_batches_and_unbatches_it(many):
     assert_same_graphs(pickle.loads(pickle.dumps(batch.clone())), many)
 
 
+@given(graph_lists, graph_lists)
+def test_batches_join_split_and_unbatch(first, second):
+    joined = SceneGraph.join([SceneGraph.collate(first), SceneGraph.collate(second)])
+    shuffled = joined.edge_subgraph(joined.edge_index[0].argsort(descending=True, stable=True))
+    assert_same_graphs(joined, first + second)
+    assert_same_graphs(shuffled.clone(), shuffled.unbatch())
+    for part, own in zip(joined.split([len(first), len(second)]), (first, second), strict=True):
+        assert_same_graphs(part, own)
+
+
 def test_a_field_that_the_first_graph_lacks_is_kept():
     boxed = SceneGraph.from_names(["a"], boxes=[[0, 0, 0.5, 1]], attributes=[(0, "red")])
     batch = SceneGraph.collate([SceneGraph.from_names(["b"]), boxed])

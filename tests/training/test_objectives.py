@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from toy import TINY, TINY_RELATIONS, write
+from toy import REWARDED, TINY_RELATIONS, write
 
 from graphcap import SceneGraph, evaluate, prepare, train
 from graphcap.data.store import Store
@@ -14,15 +14,11 @@ from graphcap.training.self_critical import Reward
 
 
 @pytest.mark.parametrize("baseline", ["greedy", "leave-one-out"])
-def test_self_critical_training_raises_the_reward(baseline, store, tmp_path):
-    train(store, tmp_path / "start", overrides=TINY | {"train.max_steps": 12})
-    settings = {"loss.baseline": baseline, "train.batch_size": 16, "train.epochs": 20}
-    settings |= {"train.learning_rate": 5e-3, "train.val_images": 0, "train.warmup_steps": 0}
-    train(store, tmp_path / "tuned", "self-critical", overrides=settings, init=tmp_path / "start")
-    before, after = (
-        evaluate(tmp_path / name, store, "train", "cider")["cider_d"] for name in ("start", "tuned")
-    )
-    assert after > before + 50
+def test_self_critical_training_raises_the_reward(baseline, store, beginner, tmp_path):
+    settings = REWARDED | {"loss.baseline": baseline}
+    train(store, tmp_path / "tuned", "self-critical", overrides=settings, init=beginner)
+    before, after = (evaluate(r, store, "train", "cider") for r in (beginner, tmp_path / "tuned"))
+    assert after["cider_d"] > before["cider_d"] + 50
 
 
 def test_the_end_token_counts_in_the_reward():

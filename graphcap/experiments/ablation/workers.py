@@ -2,7 +2,6 @@
 
 import logging
 import os
-import warnings
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -51,7 +50,6 @@ def complete_cells(cells: Sequence[Cell], devices: Sequence[str] = ()) -> None:
 def _start_worker(threads: int) -> None:
     torch.set_num_threads(threads)
     console.quiet = True
-    warnings.filterwarnings("ignore", category=FutureWarning, module="torch")
 
 
 def _serve(waiting: SimpleQueue[Cell], device: str, threads: int) -> None:
