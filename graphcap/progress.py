@@ -1,5 +1,6 @@
 """Progress bars on stderr, shown only in a terminal."""
 
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -31,7 +32,7 @@ def progress_bar(
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
+        disable=not sys.stderr.isatty(),  # A notebook asks for colours, but cannot redraw a line.
     ) as progress:
         task = progress.add_task(description, total=total, completed=completed)
         yield lambda count: progress.advance(task, count)

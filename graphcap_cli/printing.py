@@ -2,11 +2,12 @@
 
 import json
 import logging
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -49,23 +50,30 @@ def print_json(value: Any) -> None:
 def print_table(
     header: Sequence[str], rows: Iterable[Sequence[Any]], numeric: bool = False
 ) -> None:
-    """`numeric` says that all columns but the first hold numbers, though as text."""
-    rows, table = (
-        list(rows),
-        Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)),
-    )
-    for place, (title, cell) in enumerate(zip(header, rows[0], strict=True)):
-        is_text = isinstance(cell, str) and not (numeric and place)
-        table.add_column(
-            Text(title),
-            justify="left" if is_text else "right",
-            overflow="fold",
-            no_wrap=not is_text,
-        )
-    for row in rows:
-        table.add_row(*map(_cell, row))
-    # Into a pipe or a file, no width cuts the figures short.
-    Console(width=None if output.is_terminal else 200).print(table)
+    """`numeric` says that all columns but the first hold numbers, though as text.
+
+    Those are never cut short: what does not fit the terminal follows below, by the first column.
+    """
+    console = Console(width=None if sys.stdout.isatty() else 200)
+    first, *others = zip(header, *rows, strict=True)
+    parts = [[first]]
+    for column in others:
+        if numeric and parts[-1][1:] and sum(map(_width, [*parts[-1], column])) > console.width:
+            parts.append([first])
+        parts[-1].append(column)
+    for number, columns in enumerate(parts):
+        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0))
+        for place, (title, cell, *_) in enumerate(columns):
+            is_text = isinstance(cell, str) and not (numeric and place)
+            side: JustifyMethod = "left" if is_text else "right"
+            table.add_column(Text(title), justify=side, overflow="fold", no_wrap=not is_text)
+        for row in list(zip(*columns, strict=True))[1:]:
+            table.add_row(*map(_cell, row))
+        console.print(*[""] * bool(number), table)
+
+
+def _width(column: Sequence[Any]) -> int:
+    return 2 + max(_cell(value).cell_len for value in column)
 
 
 def _cell(value: Any) -> Text:
@@ -79,7 +87,7 @@ def print_scores(result: Mapping[str, Any]) -> None:
         return
     if keys := [key for key in TITLES if key in result]:
         titles = [TITLES[key] for key in keys]
-        print_table(["Images", *titles], [[result["images"], *(result[key] for key in keys)]])
+        print_table(["Images", *titles], [[result["images"], *(result[key] for key in keys)]], True)
     modes = {"PredCls": result, "SGCls": result.get("sgcls", {}), "SGDet": result.get("sgdet", {})}
     columns = [(kind, cut) for kind in ("", "mean_") for cut in (20, 50, 100)]
     if rows := [

@@ -6,6 +6,8 @@ from toy import TINY, Toy, write_detector
 
 import graphcap
 from graphcap import devices
+from graphcap.vision.config import DetectorConfig
+from graphcap.vision.hub import is_local
 from graphcap_cli.app import main
 
 settings.register_profile(
@@ -59,6 +61,15 @@ def beginner(toy, store):
 def detector(toy):
     """A Hugging Face DETR with random weights and the toy labels."""
     return write_detector(toy.folder / "detr")
+
+
+@pytest.fixture(scope="session")
+def detr():
+    """Skips a test of the real detector where that cannot be downloaded."""
+    try:
+        is_local(DetectorConfig().model, "model.safetensors")
+    except OSError:
+        pytest.skip("DETR cannot be downloaded")
 
 
 @pytest.fixture

@@ -107,13 +107,8 @@ def test_the_bundle_is_small_and_describes_a_graph():
     assert (0, "ride", 1) in related.relations()
 
 
-def test_the_whole_chain_on_the_sample_photos():
-    try:
-        coffee, cat = Pipeline().caption([sample_photo("coffee"), sample_photo("chelsea")])
-    except GraphcapError as error:
-        if "Cannot load the model" not in str(error):
-            raise
-        pytest.skip("DETR cannot be downloaded")
+def test_the_whole_chain_on_the_sample_photos(detr):
+    coffee, cat = Pipeline().caption([sample_photo("coffee"), sample_photo("chelsea")])
     names = coffee.graph.object_names()
     assert ("cup", "on", "dining table") in [
         (names[s], p, names[o]) for s, p, o in coffee.graph.relations()

@@ -1,6 +1,7 @@
 """`show`: the boxes on the photo, beside the graph."""
 
 import io
+import re
 import textwrap
 from collections import defaultdict
 from pathlib import Path
@@ -122,7 +123,7 @@ def _draw_graph(axes: Axes, graph: SceneGraph, colours: list[Any]) -> None:
     ]
     predicates = defaultdict(list)
     for subject, predicate, target in graph.relations():
-        predicates[subject, target].append(predicate)
+        predicates[subject, target].append(re.sub(r"towards (\S+) degrees", r"\1°", predicate))
     for (subject, target), names in predicates.items():
         start, end = places[subject], places[target]
         bend = 0.25 if (target, subject) in predicates else 0.05

@@ -89,7 +89,7 @@ def _region_row(image: int, scene: _Scene) -> str:
 
 
 def generate_dataset(folder: str | Path, images: int = 1000) -> Path:
-    """Writes scene_graphs.json, image_data.json, captions.json and regions.tsv into `folder`."""
+    """Writes scene_graphs.json, image_data.json, captions.json, regions.tsv and splits/."""
     folder, random = Path(folder), Random(0)
     check_free_folder(folder, overwrite=True, marker=_MARKER)
     scenes = {image: _scene(random) for image in range(1, images + 1)}
@@ -112,5 +112,9 @@ def generate_dataset(folder: str | Path, images: int = 1000) -> Path:
         )
         for name, document in documents.items():
             (draft / name).write_text(json.dumps(document))
+        (draft / "splits").mkdir()
+        ids = np.split(_FIRST_ID + np.array(list(scenes)), [images * 7 // 10, images * 17 // 20])
+        for split, own in zip(("train", "val", "test"), ids, strict=True):
+            np.savetxt(draft / "splits" / f"{split}.txt", own, "%d")
         (draft / "regions.tsv").write_text("".join(map(_region_row, scenes, scenes.values())))
     return folder

@@ -67,8 +67,8 @@ def _from_torchvision(name: str, stride: int, pretrained: bool) -> tuple[nn.Modu
 
 @torch.no_grad()
 def freeze_for_inference(model: nn.Module, dtype: torch.dtype) -> None:
-    """Folds the batch norms of ResNet blocks into their convolutions, and stores all convolutions
-    channels-last in `dtype`. The norms are a third of a ResNet's time on a CPU.
+    """Folds the batch norms of ResNet blocks into their convolutions, since on a CPU they are a
+    third of its time. Stores the weights of all products in `dtype`, convolutions channels-last.
     """
     model.eval().requires_grad_(False)
     for parent in list(model.modules()):
@@ -84,6 +84,8 @@ def freeze_for_inference(model: nn.Module, dtype: torch.dtype) -> None:
     for module in model.modules():
         if type(module) is nn.Conv2d:
             module.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        elif type(module) is nn.Linear:
+            module.to(dtype)
 
 
 def _fold(conv: nn.Conv2d, norm: dict[str, Tensor], eps: float) -> None:

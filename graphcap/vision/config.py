@@ -12,7 +12,7 @@ class DetectorConfig(Settings):
     """A Hugging Face detection model, a folder that holds one, or a detector run."""
     min_score: float = Field(default=0.0, ge=0, le=1)
     max_objects: int = Field(default=36, ge=1, le=1000)
-    size: int = Field(default=480, ge=32)
+    size: int = Field(default=576, ge=32)
     """The short side, for Hugging Face models that take any size. A run has its own."""
     precision: Precision = "auto"
 

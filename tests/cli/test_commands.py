@@ -6,6 +6,7 @@ import pytest
 from toy import TINY, flags
 
 from graphcap.presets import preset_files
+from graphcap_cli.printing import print_table
 
 
 def test_from_files_to_scores(toy, cli, tmp_path):
@@ -54,6 +55,15 @@ def test_a_mistake_gives_one_line_and_status_2(arguments, message, store, cli, t
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
     assert not any(tmp_path.iterdir())
+
+
+def test_a_table_too_wide_for_the_terminal_continues_below(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setenv("COLUMNS", "60")
+    cells = [f"+{n}0.0 [-35.0, +209.4]" for n in range(3)]
+    print_table(["System", *"abc"], [["gated-gcn (no-edges)", *cells]], numeric=True)
+    out = capsys.readouterr().out
+    assert all(cell in out for cell in cells) and out.count("gated-gcn (no-edges)") == 3
 
 
 def test_listings(cli):
