@@ -1,20 +1,27 @@
 """The manual's code runs, and its references are complete."""
 
 import re
+import shlex
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 
 from graphcap import check_encoder
 from graphcap.preparation.config import PrepareConfig
 from graphcap.presets import preset_files
 from graphcap.runs.config import CaptioningConfig, DetectionConfig, FusionConfig, RelationConfig
+from graphcap.samples import sample_photo
 from graphcap.settings import flatten
 from graphcap_cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [
-    ROOT / "README.md",
+    *ROOT.glob("*.md"),
+    *ROOT.glob("tutorials/*.ipynb"),
     *(p for d in ("docs", "datasets", "tutorials", "graphcap") for p in (ROOT / d).rglob("*.md")),
 ]
 
@@ -48,7 +55,7 @@ def test_links_lead_somewhere():
     links = [
         (page, link)
         for page in PAGES
-        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+        for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8"))
     ]
     assert [link for page, link in links if not (page.parent / link).exists()] == []
 
@@ -58,9 +65,28 @@ def test_the_example_encoder_is_sound(tmp_path):
     assert check_encoder(f"{tmp_path}/mine.py:LabelledMean") == []
 
 
-def test_the_graph_tutorial_runs(tmp_path, monkeypatch):
+def test_the_readmes_commands_and_code_run(toy, detr, cli, tmp_path, monkeypatch):
+    """In order, in a folder with the files that it names."""
     monkeypatch.chdir(tmp_path)
-    names = {}
-    exec("\n".join(python_blocks("tutorials/scene-graphs.md")), names)
-    assert "horse" in names["riding"].caption and "motorcycle" in names["edited"].caption
-    assert (tmp_path / "graph.png").exists()
+    Path("photos").mkdir()
+    for name, path in (("coffee", "photo.jpg"), ("chelsea", "photos/cat.jpg")):
+        Image.open(sample_photo(name)).save(path)
+    for file in (toy.instances, toy.captions):
+        shutil.copy(file, tmp_path)
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", read("README.md"), re.DOTALL):
+        if named := re.match(r"# (\w+\.py)\n", block):
+            Path(named[1]).write_text(block)
+        elif language == "python":
+            exec(block, {})
+        elif not block.startswith("make"):
+            for line in block.replace("\\\n", "").splitlines():
+                program, *arguments = shlex.split(line)
+                status, out, err = cli(*arguments)
+                assert (program, status) == ("graphcap", 0), err
+    assert out.startswith("cat.jpg  ") and Path("runs/study/report.html").exists()
+    assert "cat" in Path("results.json").read_text() and Path("page.html").exists()
+
+
+def test_the_demo_runs(detr):
+    command = ["make", "--assume-old=install", "demo", f"BIN={Path(sys.executable).parent}"]
+    assert "cup on dining table" in subprocess.check_output(command, cwd=ROOT, text=True)

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 from toy import TINY, write
 
-from graphcap import Pipeline, ablate, prepare, train
+from graphcap import GraphcapError, Pipeline, SceneGraph, ablate, draw_attention, prepare, train
 from graphcap.experiments.explanation import explain
 
 HTML = '</script><img src=x onerror="window.hacked=1"><b>$\\frac$'
@@ -114,3 +114,15 @@ def test_show_and_report_take_a_photo(threshold, toy, run, store, detector, cli,
     assert cli("caption", toy.photo(), *options, "--report", tmp_path / "page.html")[0] == 0
     assert (tmp_path / "picture.png").read_bytes().startswith(b"\x89PNG")
     assert "data:image/jpeg" in (tmp_path / "page.html").read_text()
+
+
+def test_attention_is_drawn_for_a_graph_and_refused_for_an_empty_one(run):
+    pipeline = Pipeline(run)
+    result = pipeline(SceneGraph.from_names(["dog", "cup"], [(0, "on", 1)]))
+    axes = draw_attention(pipeline, result).axes[0]
+    assert [label.get_text() for label in axes.get_xticklabels()] == result.caption.split()
+    assert axes.images[0].get_array().sum(0).tolist() == pytest.approx(
+        [1] * len(result.caption.split()), abs=0.01
+    )
+    with pytest.raises(GraphcapError, match="no attention"):
+        draw_attention(pipeline, pipeline(SceneGraph()))
