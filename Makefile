@@ -11,7 +11,7 @@ test: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	CUDA_VISIBLE_DEVICES= $(BIN)/pytest -q
+	CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 # Installs and downloads nothing, and needs no Java. PEERS=DIR adds the ratios to the peers.
 DEVICE ?= cuda

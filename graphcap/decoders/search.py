@@ -19,11 +19,11 @@ class Finish:
     """
 
     def __init__(self, device: torch.device) -> None:
-        pinned = device.type == "cuda"
-        self.answer = torch.zeros((), dtype=torch.bool, device="cpu", pin_memory=pinned)
+        self.pinned = device.type == "cuda"
+        self.answer = torch.zeros((), dtype=torch.bool, device="cpu", pin_memory=self.pinned)
 
     def reached(self, ended: Tensor) -> bool:
-        return bool(self.answer.copy_(ended.all(), non_blocking=True))
+        return bool(self.answer.copy_(ended.all(), non_blocking=self.pinned))
 
 
 def forbid_special(scores: Tensor, position: int) -> Tensor:

@@ -23,7 +23,7 @@ from graphcap.vision.photos import BATCH_SIZE, load_batches
 
 log = logging.getLogger(__name__)
 
-_GRAPHS_PER_BATCH, _BATCHES_PER_SAVE = 512, 2
+_GRAPHS_PER_BATCH, _BATCHES_PER_SAVE = 128, 2
 
 
 class Extraction:

@@ -51,5 +51,5 @@ def label_nms(probabilities: Tensor, box: Tensor, padding: Padding) -> Tensor:
         labels[graph, node] = torch.where(best >= 0, label, labels[graph, node])
         column = left[graph, :, label]
         left[graph, :, label] = torch.where(close[graph, node], column.clamp(max=0), column)
-        left[graph, node] = -1
+        left.flatten(0, 1).index_fill_(0, graph * padding.width + node, -1)
     return padding.unpad(labels)

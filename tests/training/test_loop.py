@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -31,7 +32,9 @@ def test_it_learns_and_keeps_the_best_weights(run, store):
         ("motifnet-layout", TINY_RELATIONS),
     ],
 )
-def test_resuming_in_mid_epoch_is_exact(preset, settings, store, tmp_path):
+def test_resuming_in_mid_epoch_is_exact(preset, settings, store, tmp_path, request):
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
     train(store, tmp_path / "whole", preset, overrides=settings | {"train.max_steps": 9})
     train(store, tmp_path / "parts", preset, overrides=settings | {"train.max_steps": 4})
     train(store, tmp_path / "parts", overrides={"train.max_steps": 9}, resume=True)
