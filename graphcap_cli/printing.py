@@ -2,7 +2,9 @@
 
 import json
 import logging
+import re
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     from graphcap.pipeline import Result
 
 output = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+_INDENT = 13
 
 
 def is_first_process() -> bool:
@@ -119,8 +122,12 @@ def print_result(result: "Result", with_graph: bool) -> None:
     objects = [_scored(*pair) for pair in zip(names, graph.score.tolist(), strict=True)]
     edges = sorted(zip(graph.edge_score.tolist(), graph.relations(), strict=True), reverse=True)
     relations = [_scored(f"{names[s]} {predicate} {names[o]}", p) for p, (s, predicate, o) in edges]
-    for title, items in (("objects  ", objects), ("relations", relations)):
-        output.print(Text.assemble((f"  {title}  ", "dim"), plain(some(items, 12) or "none")))
+    for title, items in (("objects", objects), ("relations", relations)):
+        text = plain(some(items, 12) or "none")
+        if sys.stdout.isatty():  # Lines break between items, and stay in their column.
+            text = textwrap.fill(re.sub("(?<!,) ", "\0", text), max(output.width - _INDENT, 20))
+            text = text.replace("\0", " ").replace("\n", "\n" + " " * _INDENT)
+        output.print(Text.assemble((f"  {title}".ljust(_INDENT), "dim"), text))
 
 
 def _scored(name: str, score: float) -> str:

@@ -54,7 +54,7 @@ def assign_splits(
         beside = {folder: _listed(images, folder) for folder in folders if folder.is_dir()}
         if claims := [claim for listed in beside.values() for claim in listed]:
             used = ", ".join(str(folder) for folder in beside if beside[folder])
-            return _settle(claims, tally), f"from {used}, beside the input"
+            return _settle(claims, tally), f"from the folder {used}, beside the input"
         if claims := [(key, str(part.split)) for key, part in carried]:
             return _settle(claims, tally), "as the graph files give them"
     return _seeded(images, config), f"drawn with seed {config.seed}"
