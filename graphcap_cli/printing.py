@@ -21,7 +21,7 @@ from graphcap.progress import console as messages
 if TYPE_CHECKING:
     from graphcap.pipeline import Result
 
-output = Console(highlight=False, markup=False, emoji=False, soft_wrap=True)
+output = Console(highlight=False, markup=False, emoji=False, soft_wrap=not sys.stdout.isatty())
 _INDENT = 13
 
 
@@ -113,7 +113,9 @@ def print_scores(result: Mapping[str, Any]) -> None:
 
 
 def print_result(result: "Result", with_graph: bool) -> None:
-    output.print(
+    # In one terminal, only the progress bar's own console can print around it.
+    console = messages if sys.stdout.isatty() and sys.stderr.isatty() else output
+    console.print(
         Text.assemble((plain(result.name), "bold"), "  ", (plain(result.caption), "green"))
     )
     if not with_graph:
@@ -123,11 +125,12 @@ def print_result(result: "Result", with_graph: bool) -> None:
     edges = sorted(zip(graph.edge_score.tolist(), graph.relations(), strict=True), reverse=True)
     relations = [_scored(f"{names[s]} {predicate} {names[o]}", p) for p, (s, predicate, o) in edges]
     for title, items in (("objects", objects), ("relations", relations)):
-        text = plain(some(items, 12) or "none")
+        if not (text := plain(some(items, 12))):
+            continue
         if sys.stdout.isatty():  # Lines break between items, and stay in their column.
             text = textwrap.fill(re.sub("(?<!,) ", "\0", text), max(output.width - _INDENT, 20))
             text = text.replace("\0", " ").replace("\n", "\n" + " " * _INDENT)
-        output.print(Text.assemble((f"  {title}".ljust(_INDENT), "dim"), text))
+        console.print(Text.assemble((f"  {title}".ljust(_INDENT), "dim"), text))
 
 
 def _scored(name: str, score: float) -> str:
