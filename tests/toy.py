@@ -170,6 +170,9 @@ def write_detector(folder, kind="Detr"):
     for name, parameter in model.named_parameters():
         if parameter.dim() > 1 and "backbone" not in name:
             torch.nn.init.normal_(parameter, std=0.3)
+    for name, statistic in model.named_buffers():
+        if name.endswith("running_var"):
+            statistic.uniform_(0.7, 1.3)
     model.save_pretrained(folder)
     getattr(transformers, f"{kind}ImageProcessor")().save_pretrained(folder)
     return folder

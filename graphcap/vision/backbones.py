@@ -74,7 +74,10 @@ def freeze_for_inference(model: nn.Module, dtype: torch.dtype) -> None:
     for parent in list(model.modules()):
         for (conv_name, conv), (norm_name, norm) in pairwise(list(parent.named_children())):
             # Only where the names say that the norm follows: pre-activation blocks differ.
-            follows = norm_name == conv_name.replace("conv", "bn") or type(parent) is nn.Sequential
+            paired = (
+                "normalization" if conv_name == "convolution" else conv_name.replace("conv", "bn")
+            )
+            follows = norm_name == paired or type(parent) is nn.Sequential
             plain = type(norm) is nn.BatchNorm2d or type(norm).__name__.endswith(
                 "FrozenBatchNorm2d"
             )
