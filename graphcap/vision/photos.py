@@ -121,10 +121,12 @@ def load_batches(photos: Iterable[Photo], size: int = BATCH_SIZE) -> Iterator[li
 
     def attempt(photo: Photo) -> Loaded:
         try:
-            return load_photo(photo)
+            return photo if isinstance(photo, Image.Image) else load_photo(photo)
         except GraphcapError as error:
             return error
 
+    # An open image reads its file lazily, which two threads must not do at once.
+    photos = (load_photo(p) if isinstance(p, Image.Image) else p for p in photos)
     batch, pixels, threads = [], 0, min(os.cpu_count() or 1, _DECODING_THREADS)
     for photo in ahead(attempt, photos, threads, threads):
         batch.append(photo)

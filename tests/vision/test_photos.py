@@ -4,7 +4,7 @@ from PIL import ExifTags, Image
 
 from graphcap import GraphcapError
 from graphcap.vision import photos
-from graphcap.vision.photos import PhotoFinder, load_photo, photo_size, photos_in
+from graphcap.vision.photos import PhotoFinder, load_batches, load_photo, photo_size, photos_in
 
 GREY = (np.arange(24, dtype=np.uint8) * 10).reshape(4, 6)
 UPRIGHT = Image.fromarray(GREY).convert("RGB")
@@ -62,3 +62,10 @@ def test_photos_match_by_name_stem_or_coco_id_and_never_by_guess(tmp_path):
     assert finder.find("._y.png") is None
     with pytest.raises(GraphcapError, match="could be"):
         finder.find("x.jpg")
+
+
+def test_batches_keep_their_order_and_take_one_open_image_many_times(toy, tmp_path):
+    opened = Image.open(toy.photo())
+    first, second = load_batches([opened, opened, tmp_path / "absent.jpg", toy.photo(2)], size=3)
+    assert first[0].tobytes() == first[1].tobytes() == load_photo(toy.photo()).tobytes()
+    assert isinstance(first[2], GraphcapError) and len(second) == 1
