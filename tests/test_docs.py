@@ -80,7 +80,7 @@ def test_the_readmes_commands_and_code_run(toy, detr, cli, tmp_path, monkeypatch
             exec(block, {})
         elif not block.startswith("make"):
             for line in block.replace("\\\n", "").splitlines():
-                program, *arguments = shlex.split(line)
+                program, *arguments = shlex.split(line, comments=True)
                 status, out, err = cli(*arguments)
                 assert (program, status) == ("graphcap", 0), err
     assert out.startswith("cat.jpg  ") and Path("runs/study/report.html").exists()

@@ -136,7 +136,7 @@ class SceneGraph(Data):
         return cls.batched(merged.fields(), names, F.pad(counts.cumsum(0), (1, 0)))
 
     def unbatch(self) -> list["SceneGraph"]:
-        """`to_data_list` for the fields of the schema alone, in a third of its time."""
+        """`to_data_list` for the fields of the schema alone, each split in one call."""
         bounds, columns, names = self._slice_dict, {}, self.names
         for key, value in self.fields().items():
             sizes = bounds[key].diff()
