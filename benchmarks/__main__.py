@@ -28,7 +28,7 @@ def main(
 ) -> None:
     """Times graphcap beside its peers, with the same sizes, inputs and threads."""
     where, results = pick_device(device), dict[str, dict[str, Any]]()
-    for name in ("ImageCaptioning.pytorch", "xmodaler") if peers else ():
+    for name in ("ImageCaptioning.pytorch", "xmodaler"):
         if peers and not (peers / name).is_dir():
             raise typer.BadParameter(f"{peers} has no checkout named {name}.")
     with TemporaryDirectory() as scratch:

@@ -89,7 +89,7 @@ class UpDown:
         self, images: np.ndarray, precision: Precision, rewarded: bool = False, rate: float = 1e-9
     ) -> None:
         """Loading included. The default rate leaves both sides' weights alike while timing."""
-        self.objective.train().rewarded = rewarded
+        self.objective.train().loss.name = "self-critical" if rewarded else "cross-entropy"
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         with autocast(precision, self.device):
@@ -104,8 +104,7 @@ class UpDown:
 
     def search(self, graphs: SceneGraph, **changes: Precision) -> list[str]:
         self.run.model.eval()
-        search = self.run.config.search.model_copy(update=changes)
-        return Ensemble([self.run], [1.0], search).caption([graphs])
+        return Ensemble.of(self.run, **changes).caption([graphs])
 
     @torch.no_grad()
     def sample_facts(self, images: np.ndarray) -> dict[str, float]:

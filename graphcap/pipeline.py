@@ -224,11 +224,14 @@ class Pipeline:
                 f"This model reads relations, and image {records[lacking[0]].image_id} has none "
                 "annotated. Give a graph file with relations, or the photo."
             )
-        related = relations.relate(to_device(batch, relations.device))
         if len(lacking) == len(records):
-            return related
-        pairs = zip(records, to_device(related, HOST).unbatch(), batch.unbatch(), strict=True)
-        return SceneGraph.collate([new if r.relations is None else own for r, new, own in pairs])
+            return relations.relate(to_device(batch, relations.device))
+        graphs = batch.unbatch()
+        bare = to_device(SceneGraph.collate([graphs[n] for n in lacking]), relations.device)
+        related = to_device(relations.relate(bare), HOST).unbatch()
+        for place, graph in zip(lacking, related, strict=True):
+            graphs[place] = graph
+        return SceneGraph.collate(graphs)
 
     def _check_features(self, join: Join) -> None:
         for run in self.model.members:

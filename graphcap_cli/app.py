@@ -79,7 +79,7 @@ def main(arguments: list[str] | None = None) -> None:
 def run() -> None:
     """`main` as a process of its own.
 
-    Importing torch makes a million lasting objects. Left alone, Python spends seconds searching
+    Importing torch makes many lasting objects. Left alone, Python spends a second searching
     them for cycles: again and again during the imports, and once more as it exits.
     """
     gc.set_threshold(100_000)

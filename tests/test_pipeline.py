@@ -6,7 +6,7 @@ import scene
 import torch
 from graph_strategies import assert_same
 from PIL import Image
-from toy import DETECTING, TINY, flags
+from toy import DETECTING, TINY, flags, write
 
 from graphcap import GraphcapError, Pipeline, SceneGraph, SceneGraphDataset, train
 from graphcap.runs.folder import BUNDLED
@@ -91,6 +91,18 @@ def test_photos_of_one_name_keep_distinct_ids(toy, spatial_run, detector, tmp_pa
 def test_a_graph_file_of_any_format_is_captioned(make, spatial_run, tmp_path, caplog):
     (result,) = Pipeline(spatial_run).caption(make(tmp_path))
     assert result.caption and "1 of 2 objects: man" in caplog.text
+
+
+def test_relations_are_predicted_only_for_the_images_that_lack_them(toy, store, run, tmp_path):
+    train(store, tmp_path / "relations", "frequency")
+    boxes = json.loads(toy.instances.read_text())
+    boxes["images"] = [{"id": 1000 + i["id"], "width": 80, "height": 64} for i in boxes["images"]]
+    boxes["annotations"] = [a | {"image_id": 1000 + a["image_id"]} for a in boxes["annotations"]]
+    files = [toy.graphs, write(tmp_path / "boxes.json", boxes)]
+    pipeline = Pipeline(run, None, tmp_path / "relations", overrides=["relations.threshold=0"])
+    together, apart = pipeline.caption(files), [r for file in files for r in pipeline.caption(file)]
+    assert any(result.graph.num_edges for result in together[64:])
+    assert [r.graph.relations() for r in together] == [r.graph.relations() for r in apart]
 
 
 def test_mostly_unknown_labels_are_an_error(spatial_run):

@@ -10,7 +10,7 @@ from graphcap.errors import GraphcapError
 from graphcap.experiments.explanation import explain
 from graphcap.pipeline import Pipeline, Result
 from graphcap.report.picture import LITERAL, Picture
-from graphcap.vision.photos import Photo, load_photo, thumbnail
+from graphcap.vision.photos import Photo, thumbnail
 
 _COLUMNS, _DARKEST = 6, 0.2
 
@@ -38,7 +38,7 @@ def _table(words: list[str], nodes: list[dict[str, Any]], weights: np.ndarray) -
 def _panels(
     words: list[str], nodes: list[dict[str, Any]], weights: np.ndarray, photo: Photo
 ) -> Picture:
-    pixels = np.asarray(thumbnail(load_photo(photo), 300)) / 255
+    pixels = np.asarray(thumbnail(photo, 300)) / 255
     (height, width), rows = pixels.shape[:2], math.ceil(len(words) / _COLUMNS)
     boxes = (np.array([node["box"] for node in nodes]) * ([width, height] * 2)).round().astype(int)
     picture = Picture(12, rows * (12 / _COLUMNS * min(height / width, 1.5) + 0.6), photo=True)

@@ -16,7 +16,7 @@ from graphcap.experiments.explanation import explain
 from graphcap.outputs import whole_file
 from graphcap.pipeline import Pipeline, Result
 from graphcap.runs.folder import LOG_FILE
-from graphcap.vision.photos import Photo, load_photo, thumbnail
+from graphcap.vision.photos import Photo, thumbnail
 
 MAX_IMAGES = 200
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#666666")
@@ -27,7 +27,7 @@ _THUMBNAIL = 480
 def _data_url(photo: Photo | None) -> str | None:
     """The photo as a data URL, without its metadata, if it can still be read."""
     try:
-        image = thumbnail(load_photo(photo), _THUMBNAIL) if photo else None
+        image = thumbnail(photo, _THUMBNAIL) if photo else None
     except GraphcapError:
         return None
     if image is None:

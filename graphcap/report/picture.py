@@ -22,7 +22,7 @@ from graphcap.graph.scene_graph import SceneGraph
 from graphcap.outputs import whole_file
 from graphcap.pipeline import Pipeline
 from graphcap.prefetch import HOST, to_device
-from graphcap.vision.photos import Photo, PhotoFinder, is_photo, load_photo, thumbnail
+from graphcap.vision.photos import Photo, PhotoFinder, is_photo, thumbnail
 
 MAX_OBJECTS, MAX_LINKS = 16, 30
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # Labels are never formulas.
@@ -81,7 +81,7 @@ def _draw_boxes(
 ) -> None:
     pixels: Any = np.full((1, 1, 3), 0.94)
     if photo is not None:
-        pixels = thumbnail(load_photo(photo), 1200)
+        pixels = thumbnail(photo, 1200)
         aspect = pixels.width / pixels.height
     axes.imshow(pixels, extent=(0, 1, 1, 0), aspect=1 / aspect)
     for name, box, colour in zip(graph.numbered_names(), graph.box.tolist(), colours, strict=True):

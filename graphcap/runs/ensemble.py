@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,8 +56,9 @@ class Ensemble:
             raise GraphcapError("Give `weights` one number, not negative, for each member.")
 
     @classmethod
-    def of(cls, run: CaptioningRun) -> "Ensemble":
-        return cls([run], [1.0], run.config.search)
+    def of(cls, run: CaptioningRun, **search: Any) -> "Ensemble":
+        """One run alone, maybe with other values for some of its search's keys."""
+        return cls([run], [1.0], run.config.search.model_copy(update=search))
 
     @classmethod
     def load(

@@ -66,12 +66,16 @@ class CaptionObjective(Objective[CaptioningRun]):
         run.keep_commonest_words()
         super().__init__(run, store)
         run.check_store(store, np.concatenate([self.examples, self.held_out]))
-        self.loss, self.rewarded = run.config.loss, run.config.loss.name == "self-critical"
+        self.loss = run.config.loss
         if self.rewarded:
             # Sampling never draws these, so nothing else would stop them taking search's mass.
             run.model.decoder.output.bias.data[START : UNKNOWN + 1] = _NEVER
         if self.loss.baseline == "leave-one-out" and self.loss.samples < 2:
             raise GraphcapError("The leave-one-out baseline needs loss.samples of 2 or more.")
+
+    @property
+    def rewarded(self) -> bool:
+        return self.loss.name == "self-critical"
 
     @staticmethod
     def usable(store: Store, split: str) -> np.ndarray:
@@ -160,9 +164,7 @@ class CaptionObjective(Objective[CaptioningRun]):
         return Frequencies.of("the validation images", self.store.captions(indices))
 
     def validate(self) -> dict[str, float]:
-        config = self.run.config
-        search = config.search.model_copy(update={"precision": config.train.precision})
-        model = Ensemble([self.run], [1.0], search)
+        model = Ensemble.of(self.run, precision=self.run.config.train.precision)
         captions = model.caption_stored([self.store], [self.held_out], audit=False)
         references = self.store.captions(self.held_out)
         return score_captions(captions, references, "bleu,cider", self._val_frequencies).scores

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from graphcap.devices import autocast, reuse_freed_memory
-from graphcap.distributed import rank_and_size, replicated, summed, wait_for_all
+from graphcap.distributed import is_first, rank_and_size, replicated, summed, wait_for_all
 from graphcap.errors import GraphcapError
 from graphcap.prefetch import prefetched
 from graphcap.progress import progress_bar
@@ -50,7 +50,7 @@ class Trainer:
         limit = self.scheduled_steps if config.max_steps is None else config.max_steps
         last = min(self.scheduled_steps, limit)
         validate_every = config.validate_every or self.steps_per_epoch
-        if self.rank == 0:
+        if is_first():
             with (self.folder / LOG_FILE).open("ab") as file:
                 file.truncate(progress.log_bytes)  # Those steps are about to run again.
         if last == 0 and progress.best_step is None:
@@ -136,12 +136,12 @@ class Trainer:
         improved = metric not in scores or best is None or scores[metric] > best
         if improved:
             progress.best, progress.best_step, progress.stale = scores, progress.step, 0
-            if self.rank == 0:
+            if is_first():
                 save_tensors(self.folder / WEIGHTS_FILE, self.model.state_dict())
         elif scheduled:
             progress.stale += 1
             progress.decays += progress.stale % self.config.decay_every == 0
-        if self.rank == 0 and metric in scores:
+        if is_first() and metric in scores:
             epoch, mark = progress.step / self.steps_per_epoch, " (best)" if improved else ""
             log.info(
                 f"Epoch {epoch:.3g}, step {progress.step}: val {metric} {scores[metric]:.1f}{mark}"
@@ -151,7 +151,7 @@ class Trainer:
         now = time.perf_counter()
         self.progress.seconds += now - self._clock
         self._clock = now
-        if self.rank == 0:
+        if is_first():
             entry = {
                 "step": self.progress.step,
                 "seconds": round(self.progress.seconds, 1),
@@ -161,5 +161,5 @@ class Trainer:
                 self.progress.log_bytes = file.tell()
 
     def _checkpoint(self) -> None:
-        if self.rank == 0:
+        if is_first():
             save_checkpoint(self.folder, self.model, self.optimizer, self.progress)

@@ -42,7 +42,7 @@ def _from_timm(name: str, stride: int, pretrained: bool) -> tuple[nn.Module, int
         outline = timm.create_model(name, features_only=True)
     strides, on_hub = outline.feature_info.reduction(), outline.pretrained_cfg.get("hf_hub_id")
     if pretrained and on_hub and not name.startswith("local-dir:"):
-        is_local(on_hub, "model.safetensors", "pytorch_model.bin")
+        is_local(on_hub, "model.safetensors", "pytorch_model.bin")  # Raises where timm would retry.
     if stride not in strides:
         raise ValueError(f"it has no feature map of stride {stride}")
     body = timm.create_model(

@@ -95,9 +95,7 @@ class HuggingFaceDetector(Detector):
     def detect(self, photos: Sequence[Image.Image]) -> Detections:
         stacks = Stacks.of(photos, self._size_for, self.device)
         logits, boxes, maps = zip(*map(self._run, stacks.tensors), strict=True)
-        graph = _objects(
-            stacks.in_order(logits).float(), stacks.in_order(boxes).float(), self.names
-        )
+        graph = _objects(stacks.in_order(logits), stacks.in_order(boxes), self.names)
         return Detections(graph, None if maps[0] is None else Stacks(list(maps), stacks.places))
 
     def _run(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:

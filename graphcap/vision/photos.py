@@ -138,11 +138,11 @@ def load_batches(photos: Iterable[Photo], size: int = BATCH_SIZE) -> Iterator[li
         yield batch
 
 
-def thumbnail(photo: Image.Image, side: int) -> Image.Image:
-    """A copy that is at most `side` pixels each way."""
-    photo = photo.copy()
-    photo.thumbnail((side, side))
-    return photo
+def thumbnail(photo: Photo, side: int) -> Image.Image:
+    """The photo as a new image that is at most `side` pixels each way."""
+    image = load_photo(photo)
+    image.thumbnail((side, side))
+    return image
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
