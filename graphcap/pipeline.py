@@ -27,7 +27,8 @@ from graphcap.runs.ensemble import BATCH_SIZE, Ensemble
 from graphcap.runs.folder import BUNDLED
 from graphcap.runs.recipe import Recipe
 from graphcap.settings import Overrides, override, parse_overrides
-from graphcap.vision.photos import Photo, PhotoFinder, load_batches
+from graphcap.vision.finder import PhotoFinder
+from graphcap.vision.photos import Photo, load_batches
 
 log = logging.getLogger(__name__)
 

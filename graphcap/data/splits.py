@@ -9,8 +9,8 @@ from pydantic import Field
 
 from graphcap.data.joining import Key, Part
 from graphcap.errors import GraphcapError
-from graphcap.formats.lists import read_splits
 from graphcap.formats.records import COCO, SPLITS, ImageId, base_name
+from graphcap.formats.split_lists import read_splits
 from graphcap.settings import Settings
 
 Images = Mapping[Key, Sequence[Part]]

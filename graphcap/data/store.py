@@ -175,6 +175,16 @@ class Store:
             for coco_id, source, image_id in zip(*columns, strict=True)
         ]
 
+    def same_images(self, other: "Store", indices: np.ndarray) -> np.ndarray:
+        """The indices here of these images of another store."""
+        if other is self:
+            return indices
+        places = {identity: place for place, identity in enumerate(self.identities)}
+        wanted = [other.identities[index] for index in indices]
+        if not all(identity in places for identity in wanted):
+            raise GraphcapError(f"{self.root} lacks some images of {other.root}.")
+        return np.array([places[identity] for identity in wanted])
+
     @cached_property
     def photos(self) -> list[str | None]:
         return self.table["photo"].to_pylist()

@@ -61,21 +61,12 @@ class CaptionTest:
         refusals = []
         for store in self.stores:
             try:
-                indices = self._same_images(store)
+                indices = store.same_images(self.store, self.indices)
                 run.check_store(store, indices)
                 return store, indices
             except GraphcapError as refusal:
                 refusals.append(refusal)
         raise refusals[0]
-
-    def _same_images(self, store: Store) -> np.ndarray:
-        if store is self.store:
-            return self.indices
-        places = {identity: place for place, identity in enumerate(store.identities)}
-        wanted = [self.store.identities[index] for index in self.indices]
-        if not all(identity in places for identity in wanted):
-            raise GraphcapError(f"{store.root} lacks some images of {self.store.root}.")
-        return np.array([places[identity] for identity in wanted])
 
     def leave_out_small_graphs(self, model: Ensemble, min_objects: int) -> None:
         """Mozes et al. leave out graphs that pruning leaves with under two objects."""

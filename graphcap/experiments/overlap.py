@@ -8,8 +8,9 @@ import numpy as np
 from graphcap.builder import relation_folder
 from graphcap.data.store import Store
 from graphcap.formats.records import COCO
-from graphcap.runs.folder import is_run, read_trained_on
+from graphcap.runs.folder import is_run
 from graphcap.runs.recipe import Recipe
+from graphcap.runs.trained_on import read_trained_on
 
 
 def training_overlap(

@@ -15,12 +15,12 @@ from graphcap.experiments.relations import related_images
 from graphcap.metrics.captions import SCORE_KEYS, parse_metrics
 from graphcap.outputs import check_free_folder, sole_writer, whole_folder
 from graphcap.pipeline import Pipeline
-from graphcap.presets import read_toml
 from graphcap.runs import folder as files
 from graphcap.runs.base import write_config
 from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.config import FusionConfig
 from graphcap.runs.ensemble import FUSION_TASK, Ensemble, encoder_for, member_folder, write_fusion
+from graphcap.runs.migrations import read_config
 from graphcap.runs.relations import RelationRun
 from graphcap.training.relations import Coverage, gold_counts
 
@@ -46,7 +46,7 @@ def tune(
             return _tune_edges(RelationRun.load(folder, device), stores[0], values or TENTHS[1:-1])
         test = CaptionTest(stores, "val")
         if task == FUSION_TASK:
-            config = FusionConfig.resolve(read_toml(folder / files.CONFIG_FILE))
+            config = FusionConfig.resolve(read_config(folder))
             model = Ensemble.load(folder, device, encoder)
             result = _tune_weights(model, test, values or TENTHS, metric)
             write_fusion(folder, config.model_copy(update={"weights": model.weights}))
@@ -182,5 +182,5 @@ def _tune_edges(run: RelationRun, store: Store, values: Sequence[float]) -> dict
 
 def _save(run: CaptioningRun | RelationRun, changes: dict[str, float]) -> None:
     assert run.folder is not None
-    saved = read_toml(run.folder / files.CONFIG_FILE)
+    saved = read_config(run.folder)
     write_config(run.folder, run.config_type.resolve(saved, changes))

@@ -13,7 +13,7 @@ from graphcap.data.store import is_store
 from graphcap.formats.records import Context, ImageRecord, photo_record
 from graphcap.preparation.config import PrepareConfig
 from graphcap.preparation.selection import photo_of, select_images
-from graphcap.vision.photos import PhotoFinder
+from graphcap.vision.finder import PhotoFinder
 
 
 @dataclass

@@ -6,7 +6,7 @@ from pathlib import Path
 from graphcap.data.joining import Join, Key, Part
 from graphcap.errors import GraphcapError, some
 from graphcap.formats.records import COCO
-from graphcap.vision.photos import PhotoFinder
+from graphcap.vision.finder import PhotoFinder
 
 
 def photo_of(key: Key, parts: Sequence[Part], finder: PhotoFinder) -> Path | None:

@@ -22,7 +22,8 @@ from graphcap.graph.scene_graph import SceneGraph
 from graphcap.outputs import whole_file
 from graphcap.pipeline import Pipeline
 from graphcap.prefetch import HOST, to_device
-from graphcap.vision.photos import Photo, PhotoFinder, is_photo, thumbnail
+from graphcap.vision.finder import PhotoFinder
+from graphcap.vision.photos import Photo, is_photo, thumbnail
 
 MAX_OBJECTS, MAX_LINKS = 16, 30
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # Labels are never formulas.

@@ -17,9 +17,9 @@ from graphcap.errors import GraphcapError
 from graphcap.formats.source import Source
 from graphcap.graph.labels import Labels
 from graphcap.outputs import whole_file, write_json
-from graphcap.presets import read_toml
 from graphcap.runs import folder as files
 from graphcap.runs.folder import RunManifest
+from graphcap.runs.migrations import read_config
 from graphcap.runs.recipe import Recipe
 from graphcap.settings import Overrides, Settings
 
@@ -91,7 +91,7 @@ class Run(ABC, Generic[C, M]):
         manifest = files.read_manifest(folder)
         if manifest.task != cls.task:
             raise GraphcapError(f"{folder} is a {manifest.task} run. Give a {cls.task} run here.")
-        saved = read_toml(folder / files.CONFIG_FILE)
+        saved = read_config(folder)
         config: Any = cls.config_type.resolve(saved, overrides)
         cls.check_encoder(config, encoder, folder)
         source = Source(folder / files.VOCABULARY_FILE)

@@ -1,8 +1,6 @@
 """The files of a run. Reading them never imports or unpickles anything that they name."""
 
-import json
 import shutil
-from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -13,12 +11,11 @@ from msgspec import Struct
 from graphcap import __version__
 from graphcap.data.store import read_versioned
 from graphcap.errors import GraphcapError
-from graphcap.formats.records import ImageId
 from graphcap.formats.source import Source
 from graphcap.outputs import write_json
 from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE = "run.json"
 CONFIG_FILE = "config.toml"
 VOCABULARY_FILE = "vocabulary.json"
@@ -62,20 +59,6 @@ def read_manifest(folder: Path) -> RunManifest:
 
 def write_manifest(folder: Path, manifest: RunManifest) -> None:
     write_json(folder / MANIFEST_FILE, msgspec.to_builtins(manifest), indent=2)
-
-
-def write_trained_on(folder: Path, identities: Iterable[tuple[str, ImageId]]) -> None:
-    by_source: dict[str, list[ImageId]] = {}
-    for source, image_id in sorted(identities, key=str):
-        by_source.setdefault(source, []).append(image_id)
-    write_json(folder / TRAINED_ON_FILE, by_source)
-
-
-def read_trained_on(folder: Path) -> set[tuple[str, ImageId]]:
-    """The identities of a run's training images."""
-    file = folder / TRAINED_ON_FILE
-    by_source = json.loads(file.read_bytes()) if file.exists() else {}
-    return {(source, image_id) for source, ids in by_source.items() for image_id in ids}
 
 
 def copy_run(source: Path, target: Path) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 
 from graphcap.data.store import Store
-from graphcap.presets import load_preset, overlay, read_toml
-from graphcap.runs import folder as files
+from graphcap.presets import load_preset, overlay
+from graphcap.runs.migrations import read_config
 from graphcap.settings import override
 
 Preset = str | Path | dict[str, Any]
@@ -19,16 +19,11 @@ def _preset_values(preset: Preset) -> dict[str, Any]:
     return preset if isinstance(preset, dict) else load_preset(preset)
 
 
-def _saved_values(run: Path) -> dict[str, Any]:
-    files.read_manifest(run)
-    return read_toml(run / files.CONFIG_FILE)
-
-
 def starting_values(preset: Preset | None, init: Path | None) -> dict[str, Any]:
     """A new run's config before overrides. With `init`, a preset is a new recipe for that model."""
     if init is None:
         return _preset_values(preset or "default")
-    values = _saved_values(init)
+    values = read_config(init)
     if preset is None:
         return values
     return overlay(
@@ -50,7 +45,7 @@ class Request:
     def values(self) -> dict[str, Any]:
         """The config as asked for: the earlier run's, under the preset, under the overrides."""
         if self.resume:
-            values = overlay(_saved_values(self.out), _preset_values(self.preset or {}))
+            values = overlay(read_config(self.out), _preset_values(self.preset or {}))
         else:
             values = starting_values(self.preset, self.init)
         named = {"encoder.name": self.encoder} if self.encoder else {}

@@ -19,6 +19,7 @@ from graphcap.runs.config import FusionConfig
 from graphcap.runs.detection import DetectionRun
 from graphcap.runs.ensemble import FUSION_TASK, encoder_for, member_folder, write_fusion
 from graphcap.runs.relations import RelationRun
+from graphcap.runs.trained_on import write_trained_on
 from graphcap.settings import Overrides, flatten, parse_overrides
 from graphcap.training.captions import CaptionObjective
 from graphcap.training.checkpoint import Progress, save_checkpoint
@@ -113,12 +114,9 @@ def _fit(request: Request, objective: Objective) -> dict[str, Any]:
 def _create_folder(request: Request, run: Run, objective: Objective) -> None:
     run.manifest.data = request.store.manifest.digest
     run.manifest.versions = files.RunManifest(task=run.task).versions
-    trained_on = {request.store.identities[index] for index in objective.examples}
-    if request.init:
-        trained_on |= files.read_trained_on(request.init)
     with whole_folder(request.out) as draft:
         run.describe_in(draft)
-        files.write_trained_on(draft, trained_on)
+        write_trained_on(draft, request.store, objective.examples, request.init)
         save_checkpoint(draft, run.model, None, Progress())
 
 

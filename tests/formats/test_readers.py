@@ -11,8 +11,9 @@ from toy import write
 from graphcap import GraphcapError, SceneGraphDataset, prepare
 from graphcap.formats import source
 from graphcap.formats.karpathy import read_karpathy
-from graphcap.formats.lists import read_aliases, read_splits
+from graphcap.formats.lists import read_aliases
 from graphcap.formats.source import Source
+from graphcap.formats.split_lists import read_splits
 from graphcap.formats.visual_genome import read_visual_genome
 
 

@@ -4,7 +4,7 @@ from PIL import ExifTags, Image
 
 from graphcap import GraphcapError
 from graphcap.vision import photos
-from graphcap.vision.photos import PhotoFinder, load_batches, load_photo, photo_size, photos_in
+from graphcap.vision.photos import load_batches, load_photo, photo_size, photos_in
 
 GREY = (np.arange(24, dtype=np.uint8) * 10).reshape(4, 6)
 UPRIGHT = Image.fromarray(GREY).convert("RGB")
@@ -50,18 +50,6 @@ def test_a_cut_or_oversized_photo_is_named(toy, tmp_path, monkeypatch):
     monkeypatch.setattr(photos, "MAX_PHOTO_PIXELS", 100)
     with pytest.raises(GraphcapError, match="over the limit"):
         load_photo(toy.photo())
-
-
-def test_photos_match_by_name_stem_or_coco_id_and_never_by_guess(tmp_path):
-    for name, side in (("a/x.png", 1), ("b/x.png", 50), ("000000000042.jpg", 1), ("._y.png", 1)):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        Image.new("RGB", (side, side)).save(tmp_path / name)
-    finder = PhotoFinder(tmp_path)
-    assert finder.find("COCO_val2014_000000000042.jpg").name == "000000000042.jpg"
-    assert finder.find("b/x.png") == tmp_path / "b" / "x.png"
-    assert finder.find("._y.png") is None
-    with pytest.raises(GraphcapError, match="could be"):
-        finder.find("x.jpg")
 
 
 def test_batches_keep_their_order_and_take_one_open_image_many_times(toy, tmp_path):
