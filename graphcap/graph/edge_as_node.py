@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from graphcap.errors import GraphcapError
 from graphcap.graph.geometry import union
 from graphcap.graph.labels import Labels
-from graphcap.graph.scene_graph import NODE_FIELDS, SceneGraph
+from graphcap.graph.scene_graph import NODE_FIELDS, SceneGraph, with_zero_rows
 
 ROLES = ("subject", "object", "attribute")
 SUBJECT, OBJECT, ATTRIBUTE = range(3)
@@ -22,7 +22,7 @@ def to_edge_as_node(graph: SceneGraph, attributes: bool = False) -> SceneGraph:
 
     Each graph has its objects first, then its predicates, then, with `attributes`, a node for
     each attribute. A predicate's node has the union box of its ends, its edge's score, and zeros
-    for features.
+    for features and for fields of your own. Both of its edges take those of the relation.
     """
     graph = graph.unified()
     names, (batch, ptr) = graph.names, graph.membership()
@@ -34,13 +34,14 @@ def to_edge_as_node(graph: SceneGraph, attributes: bool = False) -> SceneGraph:
     first_attribute = first_predicate + len(names.predicates)
     predicate_box = union(graph.box[subject], graph.box[target])
     label = torch.cat([graph.label, first_predicate + graph.edge_type, first_attribute + quality])
-    features = graph.features
     nodes = {
         "label": label,
         "box": torch.cat([graph.box, predicate_box, graph.box[described]]),
         "score": torch.cat([graph.score, graph.edge_score, graph.score[described]]),
-        "features": F.pad(features, (0, 0, 0, len(subject) + shown)) if len(label) else features,
     }
+    for key in ("features", *graph.extras("node")):
+        nodes[key] = with_zero_rows(graph[key], len(subject) + shown)
+    edges = {k: with_zero_rows(torch.cat([v, v]), shown) for k, v in graph.extras("edge").items()}
     owner, order = torch.cat([batch, batch[subject], batch[described]]).sort(stable=True)
     place, predicate, attribute = order.argsort().split([len(batch), len(subject), shown])
 
@@ -53,6 +54,7 @@ def to_edge_as_node(graph: SceneGraph, attributes: bool = False) -> SceneGraph:
         edge_as_node_names(names),
         torch.searchsorted(owner, torch.arange(len(ptr), device=ptr.device)),
         **{key: value[order] for key, value in nodes.items()},
+        **edges,
         edge_index=torch.stack([sender, receiver]),
         edge_type=role,
         edge_score=graph.score.new_ones(len(role)),
@@ -79,7 +81,8 @@ def from_edge_as_node(graph: SceneGraph) -> SceneGraph:
     return graph.replace(
         names,
         objects_before[graph.membership()[1]],
-        **{key: graph[key][is_object] for key in NODE_FIELDS},
+        **{key: graph[key][is_object] for key in (*NODE_FIELDS, *graph.extras("node"))},
+        **{key: value[into] for key, value in graph.extras("edge").items()},
         edge_index=objects_before[torch.stack([sender[into], target[predicate]])],
         edge_type=graph.label[predicate] - len(names.objects),
         edge_score=graph.score[predicate],

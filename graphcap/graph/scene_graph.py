@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -19,11 +19,24 @@ ATTRIBUTE_FIELDS = ("attribute_node", "attribute_type")
 FIELDS = NODE_FIELDS + EDGE_FIELDS + ATTRIBUTE_FIELDS
 NAMED_FIELDS = {"label": "objects", "edge_type": "predicates", "attribute_type": "attributes"}
 
+Level = Literal["node", "edge", "attribute", "graph"]
+_LEVELS: dict[str, Level] = {
+    **dict.fromkeys(NODE_FIELDS, "node"),
+    **dict.fromkeys(EDGE_FIELDS, "edge"),
+    **dict.fromkeys(ATTRIBUTE_FIELDS, "attribute"),
+}
+_OURS = {*FIELDS, "vocabulary", "num_nodes", "batch", "ptr"}
+
+
+def _dim(key: str) -> int:
+    """Along which PyG concatenates a field."""
+    return -1 if "index" in key else 0
+
 
 class SceneGraph(Data):
     """Objects and the directed relations between them, or a PyG batch of such graphs.
 
-    Every graph has every field, because PyG drops from a batch what its first graph lacks.
+    Every graph has every field below, because PyG drops from a batch what its first graph lacks.
 
     Args:
         label: [nodes], indices into `names.objects`.
@@ -37,6 +50,7 @@ class SceneGraph(Data):
         attribute_node: [attributes], the node that each attribute describes.
         attribute_type: [attributes], indices into `names.attributes`.
         names: The names behind the indices.
+        extras: Fields of your own. They follow their nodes, edges or graph: see `level`.
     """
 
     def __init__(
@@ -52,6 +66,7 @@ class SceneGraph(Data):
         attribute_node: Tensor | None = None,
         attribute_type: Tensor | None = None,
         names: Labels | None = None,
+        **extras: Any,
     ) -> None:
         super().__init__()
         label = torch.zeros(0, dtype=torch.long) if label is None else label
@@ -73,6 +88,7 @@ class SceneGraph(Data):
         self.attribute_type = given(attribute_type, 0, 0)
         self.vocabulary: Any = names or Labels()  # In a batch, a list with one for each graph.
         self.num_nodes = nodes
+        self.update(extras)
 
     @classmethod
     def from_names(
@@ -82,7 +98,7 @@ class SceneGraph(Data):
         boxes: Sequence[Sequence[float]] | Tensor | None = None,
         attributes: Iterable[tuple[int, str]] = (),
         names: Labels | None = None,
-        **fields: Tensor,
+        **fields: Any,
     ) -> "SceneGraph":
         """`SceneGraph.from_names(["person", "horse"], [(0, "ride", 1)])`."""
         subjects, predicates, targets = tuple(zip(*relations, strict=True)) or ((), (), ())
@@ -109,7 +125,7 @@ class SceneGraph(Data):
         return graph.relabel(names or used)
 
     @classmethod
-    def batched(cls, fields: Mapping[str, Tensor], names: Labels, ptr: Tensor) -> "SceneGraph":
+    def batched(cls, fields: Mapping[str, Any], names: Labels, ptr: Tensor) -> "SceneGraph":
         """A batch from concatenated fields, in which graph g has nodes ptr[g] to ptr[g + 1]."""
         batch = Batch(_base_cls=cls, names=names, **fields)
         batch.ptr = ptr
@@ -128,6 +144,8 @@ class SceneGraph(Data):
         """One batch of the graphs of several."""
         if len(batches) == 1:
             return batches[0]
+        if any(batch.extras() for batch in batches):
+            return cls.collate([graph for batch in batches for graph in batch.unbatch()])
         names = Labels.union(batch.names for batch in batches)
         merged = Batch.from_data_list(
             [cls(**b.relabel(names).fields(), names=names) for b in batches]
@@ -135,15 +153,38 @@ class SceneGraph(Data):
         counts = torch.cat([batch.ptr.diff() for batch in batches])
         return cls.batched(merged.fields(), names, F.pad(counts.cumsum(0), (1, 0)))
 
-    def unbatch(self) -> list["SceneGraph"]:
-        """`to_data_list` for the fields of the schema alone, each split in one call."""
-        bounds, columns, names = self._slice_dict, {}, self.names
-        for key, value in self.fields().items():
-            sizes = bounds[key].diff()
-            if key in ("edge_index", "attribute_node"):
-                value = value - self.ptr[:-1].repeat_interleave(sizes)
-            columns[key] = value.split(sizes.tolist(), -1 if key == "edge_index" else 0)
-        return [SceneGraph(*fields, names=names) for fields in zip(*columns.values(), strict=True)]  # type: ignore[misc]
+    def unbatch(self, indices: Iterable[int] | None = None) -> list["SceneGraph"]:
+        """The graphs of a batch, or some of them. Its edges may be in any order."""
+        starts, columns = self.ptr.tolist(), {}
+        groups = {
+            "edge": self._grouped(self.edge_index[0], EDGE_FIELDS),
+            "attribute": self._grouped(self.attribute_node, ATTRIBUTE_FIELDS),
+        }
+        levels = {key: self.level(key) for key in self.extras()}
+        for key, level in (_LEVELS | levels).items():
+            value, bounds = self[key], starts
+            if level == "graph":
+                bounds = self._graph_bounds(key)
+            elif level != "node":
+                order, bounds = groups[level]
+                value = value.index_select(_dim(key), order)
+            columns[key] = value, bounds
+
+        def part(key: str, place: int) -> Any:
+            value, bounds = columns[key]
+            if not isinstance(value, Tensor):
+                return value[place] if bounds else value
+            if bounds:
+                first, last = bounds[place : place + 2]
+                value = value.narrow(_dim(key), first, last - first)
+            return value - starts[place] if key == "attribute_node" or "index" in key else value
+
+        graphs, places = [], range(self.num_graphs)
+        for place in places if indices is None else (places[index] for index in indices):
+            fields = {key: part(key, place) for key in columns}
+            graphs.append(SceneGraph(**fields, names=self.vocabulary[place]))
+            graphs[-1]._levels = levels
+        return graphs
 
     def split(self, sizes: Sequence[int]) -> list["SceneGraph"]:
         """A batch as smaller ones, of these numbers of graphs."""
@@ -151,8 +192,11 @@ class SceneGraph(Data):
             return [self]
         parts = []
         for first, last in pairwise(accumulate(sizes, initial=0)):
-            part = self.subgraph((self.batch >= first) & (self.batch < last))
-            parts.append(part.replace(ptr=part.ptr[first : last + 1]))
+            if self.extras():
+                parts.append(self.collate(self.unbatch(range(first, last))))
+            else:
+                part = self.subgraph((self.batch >= first) & (self.batch < last))
+                parts.append(part.replace(ptr=part.ptr[first : last + 1]))
         return parts
 
     @property
@@ -165,6 +209,18 @@ class SceneGraph(Data):
     @property
     def num_edge_types(self) -> int:
         return len(self.names.predicates)
+
+    @property
+    def node_type(self) -> Tensor:
+        """[nodes]: 0 for an object and, in edge-as-node form, 1 for a relation, 2 for an attribute.
+
+        A view of your own may set it.
+        """
+        if "node_type" in self._store:
+            return self["node_type"]
+        names = self.names.original or self.names
+        past_objects = self.label - len(names.objects)
+        return (past_objects >= 0).long() + (past_objects >= len(names.predicates))
 
     def object_names(self) -> list[str]:
         objects = self.names.objects
@@ -193,6 +249,35 @@ class SceneGraph(Data):
     def fields(self) -> dict[str, Tensor]:
         return {key: self[key] for key in FIELDS}
 
+    def extras(self, level: Level | None = None) -> dict[str, Any]:
+        """Your own fields, or those of them that have one level."""
+        keys = [key for key in self._store if key not in _OURS]
+        return {key: self[key] for key in keys if level is None or self.level(key) == level}
+
+    def level(self, key: str) -> Level:
+        """Whether a field has a row for each node or for each edge, or belongs to the whole graph.
+
+        Its length tells. Where that fits several, a name that begins with `edge` or `graph`
+        decides, and a `y` with one row is the graph's. Otherwise it is the nodes'.
+        """
+        if key in _LEVELS:
+            return _LEVELS[key]
+        if not isinstance(value := self[key], Tensor) or not value.dim():
+            return "graph"
+        length = value.size(_dim(key))
+        lengths = {"node": self.num_nodes, "edge": self.edge_index.size(1), "graph": length}
+        fitting: list[Any] = [level for level in lengths if lengths[level] == length]
+        if (known := getattr(self._store, "_levels", {}).get(key)) in fitting:
+            return known
+        slices = getattr(self._store, "_slice_dict", {})
+        if key in slices and "label" in slices and slices[key][-1] == length:
+            # As collated, so each graph's own length must fit, and not only their sum.
+            like = {"node": slices["label"], "edge": slices["edge_type"], "graph": slices[key]}
+            fitting = [level for level in fitting if like[level].equal(slices[key])]
+        if key in ("y", "image_id") and length == len(self.membership()[1]) - 1:
+            return "graph"
+        return next((level for level in fitting if key.startswith(level)), fitting[0])
+
     def membership(self) -> tuple[Tensor, Tensor]:
         """`batch` and `ptr`, for a single graph too."""
         if isinstance(self, Batch):
@@ -200,13 +285,22 @@ class SceneGraph(Data):
         return torch.zeros_like(self.label), self.label.new_tensor([0, self.num_nodes])
 
     def replace(
-        self, names: Labels | None = None, ptr: Tensor | None = None, **fields: Tensor
+        self, names: Labels | None = None, ptr: Tensor | None = None, **fields: Any
     ) -> "SceneGraph":
-        """A graph or batch with some fields changed. Give `ptr` when the nodes change."""
-        fields = self.fields() | fields
+        """A graph or batch with some fields changed, or dropped by None.
+
+        Give `ptr` when the nodes of a batch change.
+        """
+        extras = self.extras()
+        fields = {k: v for k, v in (self.fields() | extras | fields).items() if v is not None}
         if isinstance(self, Batch):
-            return self.batched(fields, names or self.names, self.ptr if ptr is None else ptr)
-        return SceneGraph(**fields, names=names or self.names)
+            result = self.batched(fields, names or self.names, self.ptr if ptr is None else ptr)
+        else:
+            result = SceneGraph(**fields, names=names or self.names)
+        result._levels = levels = {key: self.level(key) for key in extras}
+        slices = getattr(self._store, "_slice_dict", {})
+        result._slice_dict = {key: slices[key] for key in slices if levels.get(key) == "graph"}
+        return result
 
     def with_edges(
         self,
@@ -215,13 +309,14 @@ class SceneGraph(Data):
         predicates: tuple[str, ...],
         edge_score: Tensor | None = None,
     ) -> "SceneGraph":
-        """The same nodes with other edges."""
+        """The same nodes with other edges. Your own fields of the old edges go with them."""
         return self.replace(
             replace(self.names, predicates=predicates),
             edge_index=edge_index,
             edge_type=edge_type,
             edge_score=self.score.new_ones(len(edge_type)) if edge_score is None else edge_score,
             edge_count=torch.ones_like(edge_type),
+            **dict.fromkeys(self.extras("edge")),
         )
 
     def unified(self) -> "SceneGraph":
@@ -254,7 +349,7 @@ class SceneGraph(Data):
         described = position[graph.attribute_node]
         return graph.replace(
             ptr=torch.searchsorted(batch[kept], torch.arange(len(ptr), device=ptr.device)),
-            **{key: graph[key][kept] for key in NODE_FIELDS},
+            **{key: graph[key][kept] for key in (*NODE_FIELDS, *graph.extras("node"))},
             edge_index=position[graph.edge_index],
             attribute_node=described[described >= 0],
             attribute_type=graph.attribute_type[described >= 0],
@@ -263,64 +358,54 @@ class SceneGraph(Data):
     def edge_subgraph(self, subset: Tensor) -> "SceneGraph":
         """All nodes, with the edges of a mask or an index."""
         graph = self.unified()
-        return graph.replace(**{key: graph[key][..., subset] for key in EDGE_FIELDS})
+        rows = {key: value[subset] for key, value in graph.extras("edge").items()}
+        return graph.replace(**rows, **{key: graph[key][..., subset] for key in EDGE_FIELDS})
 
     def _shares_names(self) -> bool:
         many = self.vocabulary
         return not isinstance(self, Batch) or many.count(many[0]) == len(many)
 
-    # What follows replaces PyG's guesses from a field's name and length by the schema.
+    def _grouped(self, nodes: Tensor, fields: tuple[str, ...]) -> tuple[Tensor, list[int]]:
+        """The order that groups `fields` by the graph of `nodes`, and each graph's bounds in it."""
+        if any(self[field].size(-1) != len(nodes) for field in fields):
+            raise GraphcapError(f"{', '.join(fields)} differ in length: change them together.")
+        owner, order = self.batch[nodes].sort(stable=True)
+        graphs = torch.arange(len(self.ptr), device=owner.device)
+        return order, torch.searchsorted(owner, graphs).tolist()
+
+    def _graph_bounds(self, key: str) -> list[int]:
+        """Each graph's bounds in a field of whole graphs. Empty if they all share its value."""
+        value, graphs = self[key], self.num_graphs
+        if isinstance(value, Tensor) and value.dim():
+            length = value.size(_dim(key))
+        else:
+            length = len(value) if isinstance(value, list) and len(value) == graphs else 0
+        slices = getattr(self._store, "_slice_dict", {}).get(key)
+        if isinstance(slices, Tensor) and slices[-1] == length:
+            return slices.tolist()
+        each, rest = divmod(length, graphs)
+        return list(range(0, length + 1, each)) if each and not rest else []
+
+    # What follows replaces PyG's guesses by the schema.
 
     def is_node_attr(self, key: str) -> bool:
-        return key in NODE_FIELDS if key in FIELDS else super().is_node_attr(key)
+        return key not in _OURS - _LEVELS.keys() and self.level(key) == "node"
 
     def is_edge_attr(self, key: str) -> bool:
-        return key in EDGE_FIELDS if key in FIELDS else super().is_edge_attr(key)
+        return key not in _OURS - _LEVELS.keys() and self.level(key) == "edge"
 
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
         if key == "attribute_node":
             return self.num_nodes
         return super().__inc__(key, value, *args, **kwargs)
 
-    @property
-    def _slice_dict(self) -> dict[str, Tensor]:
-        """Where each graph of a batch lies. PyG's own copy goes stale when the edges change."""
-        self._store._num_nodes = self.ptr.diff().tolist()
-        edges = self._boundaries("edge_index", self.edge_index[0], EDGE_FIELDS)
-        attributes = self._boundaries("attribute_node", self.attribute_node, ATTRIBUTE_FIELDS)
-        return {
-            **getattr(self._store, "_collated_slices", {}),
-            **dict.fromkeys(NODE_FIELDS, self.ptr),
-            **dict.fromkeys(EDGE_FIELDS, edges),
-            **dict.fromkeys(ATTRIBUTE_FIELDS, attributes),
-            "vocabulary": torch.arange(len(self.ptr)),
-        }
+    def __init_subclass__(cls) -> None:
+        """PyG makes a batch's class itself, and unbatches by slices that go stale."""
+        if issubclass(cls, Batch):
+            cls.to_data_list = cls.unbatch
+            cls.get_example = lambda batch, index: batch.unbatch([int(index)])[0]
 
-    @_slice_dict.setter
-    def _slice_dict(self, slices: dict[str, Tensor]) -> None:
-        self._store._collated_slices = slices
 
-    @property
-    def _inc_dict(self) -> dict[str, Tensor | None]:
-        return {
-            **getattr(self._store, "_collated_offsets", {}),
-            **dict.fromkeys((*FIELDS, "vocabulary")),
-            **dict.fromkeys(("edge_index", "attribute_node"), self.ptr),
-        }
-
-    @_inc_dict.setter
-    def _inc_dict(self, offsets: dict[str, Tensor]) -> None:
-        self._store._collated_offsets = offsets
-
-    def _boundaries(self, key: str, nodes: Tensor, fields: tuple[str, ...]) -> Tensor:
-        """Groups `fields` by the graph of `nodes`, and gives the [graphs + 1] boundaries."""
-        made_for, boundaries = getattr(self._store, f"_{key}_boundaries", (None, self.ptr))
-        if made_for is not self[key]:
-            if any(self[field].size(-1) != len(nodes) for field in fields):
-                raise GraphcapError(f"{', '.join(fields)} differ in length: change them together.")
-            owner, order = self.batch[nodes].sort(stable=True)
-            for field in fields:
-                self[field] = self[field][..., order]
-            boundaries = torch.searchsorted(owner, torch.arange(len(self.ptr), device=owner.device))
-            setattr(self._store, f"_{key}_boundaries", (self[key], boundaries))
-        return boundaries
+def with_zero_rows(value: Tensor, count: int) -> Tensor:
+    """[rows + count, ...]: a field's value for nodes or edges that a view adds."""
+    return torch.cat([value, value.new_zeros(count, *value.shape[1:])])

@@ -1,6 +1,7 @@
 """MotifNet's form of a scene graph: G = (B, O, R) in Mozes et al., section 3.1."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -29,7 +30,7 @@ class Triplets:
     relations: Tensor
     names: Labels
     ptr: Tensor | None = None
-    rest: dict[str, Tensor] = field(default_factory=dict)
+    rest: dict[str, Any] = field(default_factory=dict)
 
     def __getitem__(self, index: int) -> Tensor:
         return (self.boxes, self.objects, self.relations)[index]
@@ -38,7 +39,7 @@ class Triplets:
 def to_triplets(graph: SceneGraph) -> Triplets:
     graph = graph.unified()
     relations = torch.stack([*graph.edge_index, graph.edge_type], dim=1)
-    rest = {key: graph[key] for key in FIELDS if key not in _IN_TRIPLETS}
+    rest = {key: graph[key] for key in FIELDS if key not in _IN_TRIPLETS} | graph.extras()
     return Triplets(graph.box, graph.label, relations, graph.names, graph.get("ptr", None), rest)
 
 

@@ -8,7 +8,7 @@ from torch_geometric.transforms import BaseTransform
 
 from graphcap.graph.edge_as_node import edge_as_node_names, to_edge_as_node
 from graphcap.graph.labels import Labels
-from graphcap.graph.scene_graph import EDGE_FIELDS, SceneGraph
+from graphcap.graph.scene_graph import EDGE_FIELDS, SceneGraph, with_zero_rows
 from graphcap.graph.spatial import SPATIAL_CLASSES, spatial_graph
 
 ViewName = Literal["edge-as-node", "semantic", "spatial", "scene"]
@@ -56,6 +56,8 @@ class Scene(View):
         spatial = spatial_graph(graph)
         spatial.edge_type = spatial.edge_type + graph.num_edge_types
         edges = {key: torch.cat([graph[key], spatial[key]], -1) for key in EDGE_FIELDS}
+        for key, value in graph.extras("edge").items():
+            edges[key] = with_zero_rows(value, spatial.num_edges)
         return graph.replace(self.names(graph.names), **edges)
 
 
