@@ -267,7 +267,7 @@ class SceneGraph(Data):
         length = value.size(_dim(key))
         lengths = {"node": self.num_nodes, "edge": self.edge_index.size(1), "graph": length}
         fitting: list[Any] = [level for level in lengths if lengths[level] == length]
-        if (known := getattr(self._store, "_levels", {}).get(key)) in fitting:
+        if (known := getattr(self._store, "_levels", {}).get(key, "")) in fitting:
             return known
         slices = getattr(self._store, "_slice_dict", {})
         if key in slices and "label" in slices and slices[key][-1] == length:
