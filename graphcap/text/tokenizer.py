@@ -1,80 +1,85 @@
-"""The tokenizer of training and scoring.
+"""From captions to words and back, for training and scoring alike.
 
-It gives the tokens of Stanford's PTB tokenizer as the COCO evaluation runs it (lower case, without
-punctuation), and folds accents, so that "café" and "cafe" are one word however they are encoded.
+The words are those of Stanford's PTB tokenizer as the COCO evaluation runs it: in lower case and
+without punctuation. docs/metrics.md lists where they differ.
 """
 
-import re
-import unicodedata
+from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
+from typing import Literal
 
-# Words that keep their full stop.
-_ABBREVIATIONS = (
-    "mr|mrs|ms|dr|drs|prof|sen|rep|lt|col|gen|gov|adm|rev|maj|sgt|cpl|pvt|capt|st|ste|ave|pres|"
-    "hon|mt|ft|jr|sr|bros|blvd|rd|esq|etc|vs|inc|co|corp|ltd|dept|univ|assn|intl|bldg|sq|tel|est|"
-    "jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec|mon|tue|tues|wed|thu|thurs|fri|"
-    "ala|ariz|calif|colo|conn|ct|fla|ga|ind|kan|ky|md|mich|minn|mo|mont|neb|nev|okla|penn|tenn|"
-    "va|vt|wis|wyo|(?-i:Ark|Del|Ill|La|Mass|Miss|Ore|Pa|Tex|Wash)"
-)
-_LETTER, _ALNUM = r"[^\W\d_]", r"[^\W_]"
-_PART = rf"(?:[dol]'(?={_ALNUM}{{2}}))?{_ALNUM}+"
-_CLITIC = r"'(?:s|m|d|re|ve|ll)(?![a-z])"
+import regex
 
-# As in Stanford's lexer, the longest match wins, and the earlier rule among equals.
-_RULES = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"(?:{_ABBREVIATIONS})\.",
-        r"[a-z](?:\.[a-z])*\.",
-        rf"{_PART}(?:[-_]{_PART})*",
-        rf"{_LETTER}{_ALNUM}*(?:[.!?]{_LETTER}{_ALNUM}*)+",
-        r"[a-z0-9][a-z0-9.,]{0,40}(?:-[a-z0-9]+)+",
-        r"[a-z0-9]+(?:-[a-z]+){0,2}(?:/[a-z0-9]+(?:-[a-z]+){0,2}){1,2}",
-        r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)",
-        r"(?-i:[A-Z]+(?:[+&][A-Z]+)+)",
-        rf"{_LETTER}+[aeiouy](?!{_CLITIC})'(?-i:[aeiouA-Z]){_LETTER}*",
-        rf"{_CLITIC}|n't|'n'|'n$|'em|'till?|'cause|'[2-9]0s|'\d\d$|dunkin'|ol'",
-        rf"[#@]{_LETTER}+",
-        r"-[lr][rsc]b-",
-        r"[?!]+|\.{3,}|-+|\*+|_+|#+|.",
-    )
-]
-_NEGATED = re.compile(r"[a-z]*[a-mo-z](?=n't)", re.IGNORECASE)
-_CONTRACTIONS = {"cannot", "gonna", "gotta", "wanna", "lemme", "gimme"}
-_BRACKETS = {"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"}
-_PUNCTUATION = re.compile(r"""['"`?!,:;]|\.+|-+""")
-_ACCENTS = re.compile(r"(?<=[A-Za-z])[\u0300-\u036f]+")
-_PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"  ", "\u200b\ufeff\u00ad")
+from graphcap.text.lexers import BRACKETS, LATIN, UNICODE, UNSPACED, Lexer
+
+TokenizerName = Literal["unicode", "latin"]
+
+_OPENING = regex.compile(rf"[(\[{{¿¡„‚]|[dljy]'|{UNSPACED}\p{{M}}*")
+_CLOSING = regex.compile(rf"[)\]}}%°¢²³،؛؟۔।॥]|'(?:s|m|d|re|ve|ll)|n't|{UNSPACED}\p{{M}}*")
+_BEFORE_PRICES = set("$£€¥₹")
+_BRACKET_NAME = regex.compile("|".join(BRACKETS.values()))
+_BRACKET_OF = {name: bracket for bracket, name in BRACKETS.items()}
 
 
-def tokenize(text: str) -> list[str]:
-    """The words of a caption."""
-    if not text.isascii():
-        text = _ACCENTS.sub("", unicodedata.normalize("NFKD", text)).translate(_PLAIN_MARKS)
-        text = unicodedata.normalize("NFC", text)
-    # Bars separate the fields of METEOR's protocol.
-    words = [token for chunk in text.replace("|", " ").split() for token in _split_chunk(chunk)]
-    if words and words[-1][1:] == ".":  # The sentence's full stop, not an initial's.
-        words[-1] = words[-1][0]
-    return words
+@dataclass(frozen=True, eq=False)
+class Tokenizer:
+    """`scored_as` respells words for the metrics alone, and an empty spelling leaves one out."""
+
+    name: TokenizerName
+    lexer: Lexer
+    scored_as: dict[str, str]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Copies of a run, in this process or another, share that process's lexer."""
+        return get_tokenizer, (self.name,)
+
+    def words(self, text: str) -> list[str]:
+        """The words of a caption, as a model learns to write them."""
+        words = self.lexer.split(text)
+        if words and words[-1][1:] == ".":  # The sentence's full stop, not an initial's.
+            words[-1] = words[-1][0]
+        return words
+
+    def tokenize(self, text: str) -> list[str]:
+        """The words of a caption, as the metrics compare them."""
+        if text.isascii():
+            return self.words(text)
+        return [scored for word in self.words(text) if (scored := self.scored_as.get(word, word))]
+
+    def detokenize(self, words: list[str]) -> str:
+        """The sentence as people write it, which is read back as these words."""
+        spelled = [_spell(self.lexer, word) for word in words]
+        gaps = ("" if _touch(self.lexer, *pair) else " " for pair in pairwise(spelled))
+        text = "".join(word + next(gaps, "") for word in spelled)
+        # Three words may run together where no two do, as in "a:)b".
+        return text if self.lexer.split(text) == words else " ".join(spelled)
 
 
-def detokenize(words: list[str]) -> str:
-    """A sentence that `tokenize` turns into these words again."""
-    return re.sub(r"(?<=\w) (?=(?:'s|n't)(?: |$))", "", " ".join(words))
+@lru_cache(maxsize=1 << 15)
+def _spell(lexer: Lexer, word: str) -> str:
+    """With brackets as brackets, and with the capitals or comma that keep it whole: AT&T."""
+    plain = _BRACKET_NAME.sub(lambda name: _BRACKET_OF[name[0]], word)
+    spellings = (plain, plain.capitalize(), plain.upper(), f"{plain},")
+    return next((form for form in spellings if lexer.split(form) == [word]), plain)
 
 
-@lru_cache(maxsize=1 << 17)
-def _split_chunk(chunk: str) -> tuple[str, ...]:
-    tokens, position = [], 0
-    while position < len(chunk):
-        if negated := _NEGATED.match(chunk, position):
-            end = negated.end()
-        else:
-            end = max(match.end() for rule in _RULES if (match := rule.match(chunk, position)))
-        token, position = chunk[position:end].lower(), end
-        if token in _CONTRACTIONS:
-            tokens += [token[:3], token[3:]]
-        elif token.isprintable() and not _PUNCTUATION.fullmatch(token):
-            tokens.append(_BRACKETS.get(token, token))
-    return tuple(tokens)
+@lru_cache(maxsize=1 << 15)
+def _touch(lexer: Lexer, left: str, right: str) -> bool:
+    """Whether two words are written without a space, and can still be told apart."""
+    usual = _OPENING.fullmatch(left) or _CLOSING.fullmatch(right)
+    price = left in _BEFORE_PRICES and right[0].isdigit()
+    return bool(usual or price) and lexer.split(left + right) == lexer.split(f"{left} {right}")
+
+
+# Stanford's tokenizer respells the currency signs that it knows, and drops the others.
+_CURRENCIES = dict.fromkeys("₡₢₣₥₦₧₨₩₪₫₭₮₯₰₱₲₳₴₵₶₷₸₹₺₻₼₽₾₿৳៛﷼", "")
+_CURRENCIES |= {"€": "$", "¤": "$", "₠": "$", "£": "#", "¢": "cents"}
+DEFAULT_TOKENIZER = Tokenizer("unicode", UNICODE, _CURRENCIES)
+_TOKENIZERS = {"unicode": DEFAULT_TOKENIZER, "latin": Tokenizer("latin", LATIN, {})}
+tokenize, detokenize = DEFAULT_TOKENIZER.tokenize, DEFAULT_TOKENIZER.detokenize
+_split_chunk = UNICODE.split_chunk  # The benchmarks clear its cache.
+
+
+def get_tokenizer(name: TokenizerName) -> Tokenizer:
+    return _TOKENIZERS[name]

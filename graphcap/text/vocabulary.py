@@ -4,28 +4,41 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Self
 
-from graphcap.text.tokenizer import detokenize
+from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
 END, START, UNKNOWN = 0, 1, 2
 SPECIAL_WORDS = ("<end>", "<start>", "<unknown>")
 
+# What other tools leave in captions that they have prepared.
+_BOUNDARIES = {"<start>", "<end>", "<s>", "</s>", "<bos>", "<sos>", "<eos>", "<pad>"}
+_RESERVED = {"<unknown>", "<unk>", "unk", "<oov>"} | _BOUNDARIES
+
+
+def training_words(text: str, tokenizer: Tokenizer) -> list[str]:
+    """The words to learn from a caption. A marker of its start or end is none, and [UNK] is one."""
+    words = tokenizer.words(text.replace("[UNK]", "<unk>").replace("[unk]", "<unk>"))
+    return [word for word in words if word not in _BOUNDARIES] if "<" in text else words
+
 
 class Vocabulary:
-    """Words and their indices. `words` begins with `SPECIAL_WORDS`."""
+    """Words and their indices. `words` begins with `SPECIAL_WORDS`, which no text encodes to."""
 
-    def __init__(self, words: Sequence[str]) -> None:
-        self.words = tuple(words)
-        self._indices = {word: index for index, word in enumerate(self.words)}
+    def __init__(self, words: Sequence[str], tokenizer: Tokenizer = DEFAULT_TOKENIZER) -> None:
+        self.words, self.tokenizer = tuple(words), tokenizer
+        self._indices = {word: index for index, word in enumerate(self.words) if index > UNKNOWN}
 
     @classmethod
     def build(cls, captions: Iterable[Sequence[str]], min_count: int = 1) -> Self:
         """The words seen at least `min_count` times, commonest first."""
         counts = Counter(word for caption in captions for word in caption)
-        kept = [word for word, count in counts.items() if count >= min_count]
+        kept = [word for word in counts.keys() - _RESERVED if counts[word] >= min_count]
         return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))])
 
     def __len__(self) -> int:
         return len(self.words)
+
+    def __contains__(self, word: str) -> bool:
+        return word in self._indices
 
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._indices.get(word, UNKNOWN) for word in words]
@@ -33,4 +46,4 @@ class Vocabulary:
     def decode(self, indices: Sequence[int]) -> str:
         """The sentence up to the first end token."""
         length = indices.index(END) if END in indices else len(indices)
-        return detokenize([self.words[index] for index in indices[:length]])
+        return self.tokenizer.detokenize([self.words[index] for index in indices[:length]])

@@ -60,7 +60,9 @@ def scored(tmp_path):
 
 def test_messy_captions_score_as_clean_ones(scored):
     def mess(text):
-        return " " + text.replace("cafe", "Café").replace(" ", "\r\n ||| ", 1).upper() + " .\n"
+        return (
+            " " + text.replace("cafe", "Ca\u00adfe").replace(" ", "\r\n ||| ", 1).upper() + " .\n"
+        )
 
     assert scored(RESULTS, change=mess) == scored(RESULTS)
 

@@ -41,8 +41,8 @@ def test_the_expected_tokens_are_stanfords():
         "a man's ||| cafe",
         "  a  man's\tcafe . ",
         "A MAN'S CAFE",
-        "a man’s café",
-        "\ufeffa man's\u00a0cafe\u0301",
+        "a man’s cafe",
+        "\ufeffa man's\u00a0ca\u00adfe",
     ],
 )
 def test_messy_text_gives_the_clean_tokens(messy):
@@ -56,7 +56,7 @@ def test_no_token_is_empty_or_holds_a_separator(text):
 
 @pytest.mark.parametrize("tokens", STANFORD.values())
 def test_a_written_caption_is_read_back_as_its_words(tokens):
-    words = tokens.replace("m&m ", "").split()
+    words = tokens.split()
     assert tokenize(detokenize(words)) == words
 
 
