@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,8 @@ from graphcap.distributed import batches, is_first, map_shared
 from graphcap.errors import GraphcapError
 from graphcap.graph.labels import UNLABELLED
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.metrics.captions import FEW_IMAGES, CaptionScores, Frequencies, score_captions
+from graphcap.metrics.captions import CaptionScores, score_captions
+from graphcap.metrics.frequencies import Frequencies, captioned, stored_source
 from graphcap.metrics.grounding import distinct_share, grounding_scores
 from graphcap.metrics.significance import paired_ratio_interval
 from graphcap.outputs import write_json
@@ -22,6 +23,7 @@ from graphcap.progress import track
 from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.detection import with_photos
 from graphcap.runs.ensemble import BATCH_SIZE, Ensemble
+from graphcap.text.tokenizer import DEFAULT_TOKENIZER
 from graphcap.vision.photos import load_batches
 
 _SURE = 0.5  # A detection under this confidence is no evidence that the object is there.
@@ -30,32 +32,34 @@ _SURE = 0.5  # A detection under this confidence is no evidence that the object 
 @dataclass
 class CaptionTest:
     """The captioned images of a split. The first store gives the references, and each member of a
-    fused model reads the first store that suits it.
+    fused model reads the first store that suits it. `frequencies` picks the images of CIDEr-D's
+    document frequencies. Captions are scored with the tokenizer of the model that wrote them.
     """
 
     stores: Sequence[Store]
     split: str
+    frequencies: str = "auto"
 
     def __post_init__(self) -> None:
         self.store = self.stores[0]
-        self.all_indices = self.indices = self._captioned(self.split)
+        self.all_indices = self.indices = captioned(self.store, self.split)
         if not len(self.indices):
             raise GraphcapError(
                 f"{self.store.root} has no captioned image in its {self.split} split. Choose "
                 "another --split, or prepare it with --captions."
             )
+        self.tokenizer = DEFAULT_TOKENIZER
+        self._tables: dict[tuple[str, bytes], Frequencies] = {}
+        self._frequency_source()  # A wrong choice is refused before any image is captioned.
 
-    def _captioned(self, split: str | None) -> np.ndarray:
-        indices = self.store.split(split)
-        return indices[self.store.lengths("captions")[indices] > 0]
+    def _frequency_source(self) -> tuple[str, np.ndarray]:
+        return stored_source(self.store, self.split, self.indices, self.frequencies)
 
-    @cached_property
-    def frequencies(self) -> Frequencies:
-        """Those of the whole split, however few of its images are scored."""
-        indices, origin = self.all_indices, f"the {self.split} split"
-        if len(indices) < FEW_IMAGES and len(training := self._captioned("train")) > len(indices):
-            indices, origin = training, "the training split"
-        return Frequencies.of(origin, self.store.captions(indices))
+    def _document_frequencies(self) -> Frequencies:
+        origin, indices = self._frequency_source()
+        if (key := (self.tokenizer.name, indices.tobytes())) not in self._tables:
+            self._tables[key] = Frequencies.of(origin, self.store.captions(indices), self.tokenizer)
+        return self._tables[key]
 
     def inputs_of(self, run: CaptioningRun) -> tuple[Store, np.ndarray]:
         refusals = []
@@ -79,6 +83,7 @@ class CaptionTest:
             raise GraphcapError(f"No graph has {min_objects} objects. Lower --min-objects.")
 
     def caption(self, model: Ensemble) -> list[str]:
+        self.tokenizer = model.members[0].vocabulary.tokenizer
         stores, indices = zip(*map(self.inputs_of, model.members), strict=True)
         return model.caption_stored(stores, indices)
 
@@ -87,6 +92,7 @@ class CaptionTest:
 
     def photo_batches(self, pipeline: Pipeline, share: np.ndarray) -> Iterator[list[SceneGraph]]:
         """For some of these images at a time, what each member builds from their photos."""
+        self.tokenizer = pipeline.model.members[0].vocabulary.tokenizer
         paths = track((str(self.store.photos[index]) for index in share), "Photos", len(share))
         for loaded in load_batches(paths):
             photos = []
@@ -103,9 +109,16 @@ class CaptionTest:
         return map_shared(work, self.indices)
 
     def score(self, captions: Sequence[str], metrics: str | Iterable[str]) -> CaptionScores:
-        return score_captions(
-            captions, self.store.captions(self.indices), metrics, self.frequencies
+        references, frequencies = self.store.captions(self.indices), self._document_frequencies()
+        scores = score_captions(
+            captions, references, metrics, frequencies, tokenizer=self.tokenizer
         )
+        if self.tokenizer.name == "latin" and not all(map(str.isascii, chain(*references))):
+            scores.notes.append(
+                "This run has text.tokenizer = latin, so the references lost their accents too. "
+                "For pycocoevalcap's figures, give its captions to `graphcap score`."
+            )
+        return scores
 
     def grounding(self, captions: Sequence[str]) -> dict[str, float]:
         """The share of distinct captions and, against the store's labels, CHAIR and recall."""

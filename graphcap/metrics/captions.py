@@ -10,29 +10,15 @@ from graphcap import __version__
 from graphcap.errors import unknown_name
 from graphcap.metrics.bleu import bleu, bleu_4_shares, bleu_statistics
 from graphcap.metrics.cider import DocumentFrequencies, cider_d
+from graphcap.metrics.frequencies import FEW_IMAGES, SCORED, Frequencies
 from graphcap.metrics.ngrams import Comparison
 from graphcap.metrics.rouge import rouge_l
-from graphcap.text.tokenizer import tokenize
+from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
 METRICS = ("bleu", "meteor", "rouge", "cider", "spice")
 SCORE_KEYS = {"bleu": "bleu_4", "cider": "cider_d", "rouge": "rouge_l"}
 """The one score that stands for a metric, where its name differs."""
 DEFAULT_METRICS = METRICS[:-1]
-FEW_IMAGES = 100
-"""Document frequencies from fewer images than this say little."""
-
-
-@dataclass
-class Frequencies:
-    """CIDEr-D's document frequencies, and a name for where they came from."""
-
-    origin: str
-    table: DocumentFrequencies
-
-    @classmethod
-    def of(cls, origin: str, references: Iterable[Sequence[str]]) -> "Frequencies":
-        tokens = [[tokenize(text) for text in image] for image in references]
-        return cls(origin, DocumentFrequencies.of(tokens))
 
 
 @dataclass
@@ -68,11 +54,13 @@ def score_captions(
     references: Sequence[Sequence[str]],
     metrics: str | Iterable[str] = DEFAULT_METRICS,
     frequencies: Frequencies | None = None,
+    *,
+    tokenizer: Tokenizer = DEFAULT_TOKENIZER,
 ) -> CaptionScores:
     """One candidate per image. CIDEr-D's frequencies are by default those of `references`."""
     names, result = parse_metrics(metrics), CaptionScores(len(candidates))
-    words = [tokenize(text) for text in candidates]
-    truths = [[tokenize(text) for text in image] for image in references]
+    words = [tokenizer.tokenize(text) for text in candidates]
+    truths = [[tokenizer.tokenize(text) for text in image] for image in references]
     comparison = Comparison(words, truths)
 
     def add_mean(key: str, values: np.ndarray) -> None:
@@ -104,17 +92,17 @@ def _usable_frequencies(
     given: Frequencies | None, comparison: Comparison, result: CaptionScores
 ) -> DocumentFrequencies | None:
     given = given or Frequencies(
-        "the references",
-        DocumentFrequencies(comparison.references, comparison.references_per_image),
+        SCORED, DocumentFrequencies(comparison.references, comparison.references_per_image)
     )
     images = given.table.images
+    origin = f"{given.origin} ({images:,} image{'' if images == 1 else 's'})"
     if not given.table.inverse(comparison.references.key).any():
         result.notes.append(
-            f"No CIDEr-D: it weighs a word by how few images use it, and the {images} of "
-            f"{given.origin} tell no word from another. Give references for more images."
+            f"No CIDEr-D: it weighs a word by how few images use it, and {origin} tell no word "
+            "from another. Give references for more images, or choose other --frequencies."
         )
         return None
     if images < FEW_IMAGES:
         result.notes.append(f"CIDEr-D's word weights rest on only {images} images.")
-    result.document_frequencies = f"{given.origin} ({images:,} images)"
+    result.document_frequencies = origin
     return given.table
