@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from graphcap.errors import GraphcapError
 from graphcap.limits import MAX_PHOTO_PIXELS
 from graphcap.threads import ahead
+from graphcap.vision.depth import in_8_bits
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}
 # Pillow cannot read these. They count as photos so that they are named, not passed over.
@@ -53,6 +53,7 @@ def _opened(path: str | Path) -> Iterator[Image.Image]:
         with Image.open(path) as image:
             if image.width * image.height > MAX_PHOTO_PIXELS:
                 raise GraphcapError(too_large)
+            image.filename = ""  # Pillow would map the file, which garbles a turned grey TIFF.
             yield image
     except Image.DecompressionBombError:
         raise GraphcapError(too_large) from None
@@ -108,9 +109,7 @@ def thumbnail(photo: Photo, side: int) -> Image.Image:
 
 
 def _upright_rgb(image: Image.Image) -> Image.Image:
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # Pillow would clip 16 bits to 8, not scale them.
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
+    image = ImageOps.exif_transpose(in_8_bits(image))
     if image.has_transparency_data:
         white = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(white, image.convert("RGBA"))
