@@ -42,12 +42,23 @@ def read_label_list(path: Input) -> set[str]:
 
 
 def read_aliases(path: Input) -> dict[str, str]:
-    """Lines of names that mean the same, the one to use first: `couch,sofa,settee`."""
+    """Lines of names that mean the same, the one to use first: `couch,sofa,settee`.
+
+    Chains are followed to their end, whatever the order of the lines. Of a circle, the name that
+    comes first in the file stays.
+    """
     source = Source.of(path)
     aliases: dict[str, str] = {}
+
+    def final(name: str) -> str:
+        while name in aliases:
+            name = aliases[name]
+        return name
+
     for _, cells in _rows(source):
         first, *others = map(clean_name, cells)
-        aliases.update(dict.fromkeys(others, aliases.get(first, first)))
+        target = final(first)
+        aliases.update({name: target for name in others if name != target})
     if not aliases:
         raise source.error("no line has two names. Write lines such as 'couch,sofa'.")
-    return aliases
+    return {name: final(name) for name in aliases}
