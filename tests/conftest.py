@@ -35,10 +35,14 @@ def store(toy):
 
 @pytest.fixture(scope="session")
 def photo_store(toy):
-    """The same with region features and maps, from a small backbone with random weights."""
+    """The same with region features and maps, from a small backbone with random weights.
+
+    Like the runs below it is made on the CPU, since a GPU's results are compared with it.
+    """
     out = toy.folder / "photo-store"
     settings = toy.features | {"features.union": True}
-    graphcap.prepare(out, toy.graphs, toy.captions, images=toy.photos, overrides=settings)
+    inputs = {"graphs": toy.graphs, "captions": toy.captions, "images": toy.photos}
+    graphcap.prepare(out, **inputs, overrides=settings, device="cpu")
     return out
 
 
@@ -46,14 +50,15 @@ def photo_store(toy):
 def run(toy, store):
     """A small captioner that has learnt the toy task."""
     settings = TINY | {"train.epochs": 30, "train.max_steps": 1000, "train.validate_every": 60}
-    graphcap.train(store, toy.folder / "run", overrides=settings)
+    graphcap.train(store, toy.folder / "run", overrides=settings, device="cpu")
     return toy.folder / "run"
 
 
 @pytest.fixture(scope="session")
 def beginner(toy, store):
     """A captioner with all still to learn."""
-    graphcap.train(store, toy.folder / "beginner", overrides=TINY | {"train.max_steps": 3})
+    settings = TINY | {"train.max_steps": 3}
+    graphcap.train(store, toy.folder / "beginner", overrides=settings, device="cpu")
     return toy.folder / "beginner"
 
 

@@ -84,6 +84,7 @@ def test_photos_of_any_shapes_give_what_each_gives_alone_on_the_cpu(
     chain = run, detector, tmp_path / "relations", None, DETECTING | {"relations.threshold": 0.0}
     with gpu() as device:
         together = Pipeline(*chain, device).caption(photos)
+    assert any(result.graph.num_edges for result in together)
     for found, alone in zip(together, map(Pipeline(*chain, "cpu"), photos), strict=True):
         assert found.caption == alone.caption and found.graph.box.is_cpu
         assert found.graph.relations() == alone.graph.relations()

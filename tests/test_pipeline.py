@@ -22,13 +22,15 @@ def spatial_run(store, tmp_path_factory):
 
 @pytest.mark.parametrize("preset", ["default", "g-lstm-enc-att"])
 def test_each_graph_of_a_batch_is_captioned_as_if_alone(preset, store, tmp_path):
-    train(store, tmp_path / "run", preset, overrides=TINY | {"train.max_steps": 30})
+    settings = TINY | {"train.max_steps": 90, "train.epochs": 15, "train.validate_every": 90}
+    train(store, tmp_path / "run", preset, overrides=settings)
     pipeline, dataset = Pipeline(tmp_path / "run"), SceneGraphDataset(store)
     edgeless = dataset[1].edge_subgraph(torch.tensor([False]))
     one_node = SceneGraph.from_names(["cup"], boxes=[[0, 0, 1, 1]])
     graphs = [SceneGraph(), dataset[0], edgeless, one_node, dataset[2], SceneGraph()]
     captions = [result.caption for result in pipeline.caption(graphs)]
     assert captions == [pipeline(graph).caption for graph in graphs]
+    assert len(set(captions)) > 2  # One caption for all would hide a mix-up.
     assert [bool(caption) for caption in captions] == [False, True, True, True, True, False]
 
 
@@ -74,6 +76,9 @@ def test_detected_graphs_caption_as_their_photos_do(toy, spatial_run, detector, 
     assert [(r.image_id, r.caption) for r in from_file] == [
         (r.image_id, r.caption) for r in from_photos
     ]
+    for read, detected in zip(from_file, from_photos, strict=True):
+        assert read.graph.object_names() == detected.graph.object_names() != []
+        torch.testing.assert_close(read.graph.box, detected.graph.box)
     assert "holiday [red].jpg" in cli("caption", *photos, *options)[1]
 
 
@@ -115,7 +120,8 @@ def test_the_bundle_is_small_and_describes_a_graph():
     boxes = [[0.35, 0.1, 0.6, 0.65], [0.15, 0.3, 0.85, 0.95]]
     pipeline, graph = Pipeline(), SceneGraph.from_names(["person", "horse"], boxes=boxes)
     assert "riding" in pipeline(graph).caption and "horse" in pipeline(graph).caption
-    related = pipeline.builders[0].relations.relate(SceneGraph.collate([graph]), None)
+    relations = pipeline.builders[0].relations
+    related = relations.relate(SceneGraph.collate([graph]).to(relations.device), None)
     assert (0, "ride", 1) in related.relations()
 
 

@@ -32,4 +32,5 @@ def test_a_tutorial_runs_and_shows_its_pictures(path, request, tmp_path, monkeyp
     if os.environ.get("SAVE_TUTORIALS"):
         nbformat.write(saved := fresh, path)
     assert pictures(saved) == pictures(fresh) > 0
-    assert not any("Warning" in output.get("text", "") for output in outputs(saved))
+    texts = [output.get("text", "") for output in outputs(fresh) + outputs(saved)]
+    assert [text for text in texts if "Warning" in text] == []

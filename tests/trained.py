@@ -8,7 +8,9 @@ from safetensors.torch import load_file
 
 def last_weights(run):
     tensors = load_file(run / "last.safetensors")
-    return {key: value for key, value in tensors.items() if key.startswith("model.")}
+    weights = {key[6:]: value for key, value in tensors.items() if key.startswith("model.")}
+    assert weights
+    return weights
 
 
 def assert_same_weights(first, second, tolerance=0):

@@ -40,10 +40,10 @@ def test_label_order_does_not_matter(toy, store, run, tmp_path):
     assert written[0] == written[1]
 
 
-def test_its_output_scores_the_same_and_few_images_use_training_frequencies(
-    toy, store, run, tmp_path
-):
-    result = evaluate(run, store, metrics=FAST, output=tmp_path / "captions.json")
+def test_its_output_scores_the_same_and_few_images_use_training_frequencies(toy, store, tmp_path):
+    train(store, tmp_path / "run", overrides=TINY | {"train.max_steps": 30})
+    result = evaluate(tmp_path / "run", store, metrics=FAST, output=tmp_path / "captions.json")
+    assert 10 < result["bleu_4"] < 90  # Perfect captions would hide a caption gone astray.
     assert result["document_frequencies"] == "the training split (48 images)"
     assert score(tmp_path / "captions.json", toy.captions, FAST)["bleu_4"] == result["bleu_4"]
 

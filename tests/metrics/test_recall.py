@@ -23,6 +23,14 @@ def test_the_constraint_allows_a_pair_one_predicate_and_repeats_count_each():
     assert scores["unconstrained_recall_20"] == scores["unconstrained_mean_recall_20"] == 100
 
 
+@pytest.mark.parametrize(("second", "expected"), [(0.3, 100), (0.1, 0)])
+def test_without_the_constraint_a_second_predicate_competes_for_the_places(second, expected):
+    pairs, predicates = [[0, 1]] + [[1, 2]] * 60, [[0.6, second]] + [[0.2, 0.15]] * 60
+    scores = recall_of([[0, 1, 1]], pairs, predicates)
+    assert scores["unconstrained_recall_20"] == scores["unconstrained_recall_100"] == expected
+    assert scores["recall_100"] == 0
+
+
 def test_an_absent_predicate_scores_zero_in_the_mean():
     assert recall_of([[0, 1, 0]], [[0, 1]], [[0.6, 0.3]])["mean_recall_50"] == 50
 

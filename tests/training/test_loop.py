@@ -6,7 +6,7 @@ import pytest
 import torch
 from safetensors.torch import load_file
 from toy import TINY, TINY_RELATIONS
-from trained import assert_same_weights, logged
+from trained import assert_same_weights, last_weights, logged
 
 from graphcap import GraphcapError, evaluate, prepare, train
 from graphcap.outputs import sole_writer
@@ -15,13 +15,20 @@ from graphcap.training.captions import CaptionObjective
 from graphcap.training.optimization import learning_rate
 
 
-def test_it_learns_and_keeps_the_best_weights(run, store):
-    assert evaluate(run, store, metrics="bleu")["bleu_4"] > 80
-    best = max(score for _, score in logged(run, "cider_d"))
-    assert best > 0
-    assert {"model.safetensors", "last.safetensors", "config.toml"} <= {
-        p.name for p in run.iterdir()
-    }
+def test_it_learns(run, beginner, store):
+    before, after = (evaluate(r, store, metrics="bleu")["bleu_4"] for r in (beginner, run))
+    assert before < 40 and after > 80
+
+
+def test_it_keeps_the_best_weights_and_not_the_last(store, tmp_path, monkeypatch):
+    scores = iter([1.0, 3.0, 2.0, 1.0, 3.0])
+    monkeypatch.setattr(CaptionObjective, "validate", lambda self: {"cider_d": next(scores)})
+    for name, steps in (("past", 6), ("at", 4)):
+        settings = TINY | {"train.max_steps": steps, "train.validate_every": 2}
+        train(store, tmp_path / name, overrides=settings)
+    kept, last = load_file(tmp_path / "past" / "model.safetensors"), last_weights(tmp_path / "past")
+    torch.testing.assert_close(kept, last_weights(tmp_path / "at"), atol=0, rtol=0)
+    assert not all(kept[name].equal(last[name]) for name in kept)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +46,7 @@ def test_resuming_in_mid_epoch_is_exact(preset, settings, store, tmp_path, reque
     train(store, tmp_path / "parts", preset, overrides=settings | {"train.max_steps": 4})
     train(store, tmp_path / "parts", overrides={"train.max_steps": 9}, resume=True)
     assert_same_weights(tmp_path / "whole", tmp_path / "parts")
+    assert logged(tmp_path / "parts", "loss")[0][0] == 4  # Starting again would end the same.
 
 
 def test_self_critical_training_resumes_exactly(store, run, tmp_path):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from toy import REWARDED, TINY_RELATIONS, write
+from toy import REWARDED, TINY_DETECTOR, TINY_RELATIONS, write
 
 from graphcap import SceneGraph, evaluate, prepare, train
 from graphcap.data.store import Store
@@ -40,6 +40,26 @@ def test_a_layout_model_learns_what_frequencies_cannot(store, tmp_path):
     train(store, tmp_path / "frequency", "frequency")
     assert evaluate(tmp_path / "motifnet", store)["recall_50"] == 100
     assert evaluate(tmp_path / "frequency", store)["recall_50"] < 100
+
+
+def test_a_detector_learns_to_find_the_boxes(photo_store, tmp_path):
+    settings = TINY_DETECTOR | {
+        "model.backbone": "timm/test_nfnet",  # It has no batch norm, which would stay untrained.
+        "model.anchors": [20],
+        "model.sampled_regions": 32,
+        "train.optimizer": "adam",
+        "train.learning_rate": 3e-3,
+        "train.schedule": "cosine",
+        "train.warmup_steps": 10,
+        "train.batch_size": 4,
+        "train.epochs": 10,
+        "train.validate_every": 120,
+    }
+    for name, steps in (("before", 0), ("after", 120)):
+        overrides = settings | {"train.max_steps": steps}
+        train(photo_store, tmp_path / name, "faster-rcnn", overrides=overrides)
+    before, after = (evaluate(tmp_path / n, photo_store)["map_50"] for n in ("before", "after"))
+    assert after > before + 20
 
 
 @pytest.mark.parametrize("multi_label", [False, True])

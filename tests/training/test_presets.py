@@ -6,9 +6,11 @@ import pytest
 from toy import TINY, TINY_DETECTOR, TINY_RELATIONS
 
 from graphcap import Pipeline, evaluate, prepare, train
+from graphcap.data.store import Store
 from graphcap.preparation.config import PrepareConfig
 from graphcap.presets import load_preset, preset_files
 from graphcap.runs.config import CaptioningConfig
+from graphcap.runs.relations import RelationRun
 
 TASKS = {name: load_preset(name).get("task", "captioning") for name in preset_files("train")}
 DETECTING = {"detector.size": 64, "detector.min_score": 0, "pruning.min_score": 0}
@@ -52,6 +54,16 @@ def test_captioning_preset(preset, toy, stores, run, detector, tmp_path):
     assert Pipeline(moved, overrides=DETECTING, **extra)(toy.photo(60)).caption
 
 
+def recall_of_best_guesses(folder, data):
+    """Each toy image has one relation, which is found if it is its pair's likeliest."""
+    run, store = RelationRun.load(folder, "cpu"), Store(data)
+    ((_, gold, maps),) = run.stored_batches(store, store.split("test"))
+    _, pairs, probabilities = run.predict(gold, maps)
+    names = [run.names.predicates[1 + best] for best in probabilities[:, 1:].argmax(1)]
+    guesses = set(zip(pairs[0].tolist(), names, pairs[1].tolist(), strict=True))
+    return 100 * len(guesses & set(gold.relations())) / gold.num_edges
+
+
 @pytest.mark.parametrize("pixels", [True, False])
 @pytest.mark.parametrize("preset", presets("relations"))
 def test_relation_preset(preset, pixels, toy, photo_store, run, detector, tmp_path):
@@ -59,7 +71,9 @@ def test_relation_preset(preset, pixels, toy, photo_store, run, detector, tmp_pa
     train(photo_store, tmp_path / "run", preset, overrides=settings)
     scores = evaluate(tmp_path / "run", photo_store, detector=str(detector))
     assert scores["images"] == scores["sgcls"]["images"] == scores["sgdet"]["images"] == 8
-    assert scores["unconstrained_recall_100"] == 100
+    assert scores["recall_20"] == pytest.approx(
+        recall_of_best_guesses(tmp_path / "run", photo_store)
+    )
     pipeline = Pipeline(run, detector, tmp_path / "run", overrides=DETECTING)
     assert pipeline(toy.photo(60)).graph.num_edges
 
@@ -67,7 +81,6 @@ def test_relation_preset(preset, pixels, toy, photo_store, run, detector, tmp_pa
 @pytest.mark.parametrize("preset", presets("detection"))
 def test_detector_preset(preset, toy, photo_store, tmp_path):
     train(photo_store, tmp_path / "run", preset, overrides=TINY_DETECTOR)
-    assert 0 <= evaluate(tmp_path / "run", photo_store)["map_50"] <= 100
     reuse = {"features.backbone": "detector", "detector.max_objects": 3}
     summary = prepare(
         tmp_path / "data",
