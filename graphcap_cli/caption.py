@@ -3,7 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from graphcap.outputs import check_free_file
+from graphcap.errors import GraphcapError
+from graphcap.outputs import check_file
 from graphcap_cli import options, printing
 
 
@@ -22,10 +23,14 @@ def caption(
     device: options.Device = None,
 ) -> None:
     """Caption photos or scene graphs."""
-    for path in filter(None, (output, report)):
-        check_free_file(path, overwrite)
-    from graphcap.pipeline import Pipeline, Result, write_captions
+    if output and report and output.resolve() == report.resolve():
+        raise GraphcapError(f"--output and --report both name {output}. Give each its own file.")
+    from graphcap.pipeline import Pipeline, Result
+    from graphcap.report.results import files_read, write_captions
 
+    read = list(files_read(inputs, detector, encoder)) if output or report else []
+    for path in filter(None, (output, report)):
+        check_file(path, overwrite=overwrite, inputs=read)
     pipeline = Pipeline(model, detector, relations, encoder, overrides or (), device)
     results: list[Result] = []
     for result in pipeline.stream(inputs):
@@ -33,14 +38,14 @@ def caption(
             printing.print_result(result, with_graph=result.is_photo)
         results.append(result if report and len(results) < 1000 else result.without_graph())
     if output:
-        write_captions(output, results)
+        write_captions(output, results, overwrite=overwrite, inputs=read)
         printing.messages.print(
             f"Wrote {sum(not r.error for r in results):,} captions to {output}."
         )
     if report:
         from graphcap.report.page import write_caption_report
 
-        write_caption_report(report, pipeline, results)
+        write_caption_report(report, pipeline, results, overwrite=overwrite, inputs=read)
         printing.messages.print(f"Wrote {report}.")
     if any(result.error for result in results):
         raise Exit(1)

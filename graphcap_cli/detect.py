@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from graphcap.outputs import check_free_file
+from graphcap.outputs import check_file
 from graphcap_cli import options, printing
 
 
@@ -19,14 +19,15 @@ def detect(
     device: options.Device = None,
 ) -> None:
     """Turn photos into scene graphs."""
-    if output:
-        check_free_file(output, overwrite)
-    from graphcap.pipeline import Pipeline, write_graphs
+    from graphcap.pipeline import Pipeline
+    from graphcap.report.results import files_read, write_graphs
 
+    if output:
+        check_file(output, overwrite=overwrite, inputs=files_read(photos, detector, encoder))
     results = Pipeline(model, detector, relations, encoder, overrides or (), device).detect(photos)
     sound = [result for result in results if not result.error]
     if output:
-        write_graphs(output, results)
+        write_graphs(output, results, overwrite=overwrite)
         printing.messages.print(f"Wrote {len(sound):,} graphs to {output}.")
     else:
         for result in sound:

@@ -3,7 +3,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from graphcap.outputs import check_free_file
 from graphcap_cli import options, printing
 
 
@@ -31,8 +30,6 @@ def evaluate(
     """Score a run on a split of a store."""
     import graphcap
 
-    if output:
-        check_free_file(output, overwrite)
     result = graphcap.evaluate(
         run,
         data,
@@ -47,5 +44,6 @@ def evaluate(
         encoder,
         overrides or (),
         device,
+        overwrite=overwrite,
     )
     (printing.print_json if as_json else printing.print_scores)(result)

@@ -138,9 +138,19 @@ def _scored(name: str, score: float) -> str:
 
 
 def print_sweep(result: Mapping[str, Any]) -> None:
+    if not is_first_process():
+        return
     scores, best = result["scores"], result["best"]
-    rows = [[f"{value:g}", scores[value], "best" if value == best else ""] for value in scores]
+    marks = {max(scores, key=lambda value: (scores[value], value == best)): ["best"]}
+    marks.setdefault(best, []).append("saved" if result["saved"] else "kept")
+    rows = [[f"{value:g}", scores[value], ", ".join(marks.get(value, ()))] for value in scores]
     print_table(
         [result["setting"], TITLES.get(result["metric"], result["metric"].upper()), ""], rows
     )
-    output.print(f"Picked on {result['images']:,} validation images, and saved in the run.")
+    images = f"{result['images']:,} validation image{'s' * (result['images'] != 1)}"
+    if result["saved"]:
+        output.print(f"Picked on {images}, and saved in the run.")
+    else:
+        output.print(f"No value is significantly better on {images}, so the run is unchanged.")
+    for note in result["notes"]:
+        output.print(plain(note), style="yellow")

@@ -3,7 +3,6 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from graphcap.outputs import check_free_file
 from graphcap_cli import options, printing
 
 
@@ -23,9 +22,17 @@ def show(
     device: options.Device = None,
 ) -> None:
     """Draw the boxes on a photo, beside its graph."""
-    check_free_file(output, overwrite)
     import graphcap
 
     chain = {"model": model, "detector": detector, "relations": relations, "encoder": encoder}
-    graphcap.show(source, output, image, images, **chain, overrides=overrides or (), device=device)
+    graphcap.show(
+        source,
+        output,
+        image,
+        images,
+        overwrite=overwrite,
+        **chain,
+        overrides=overrides or (),
+        device=device,
+    )
     printing.messages.print(f"Wrote {output}.")

@@ -16,7 +16,7 @@ def tune(
     device: options.Device = None,
     as_json: options.Json = False,
 ) -> None:
-    """Pick a run's confidence threshold, or its fusion weight, on val."""
+    """Pick a run's confidence threshold, or its fusion weight, on val. Saves only a real gain."""
     from graphcap.experiments import tuning
 
     result = tuning.tune(run, data, values or (), metric, detector, encoder, device)

@@ -22,15 +22,21 @@ class RowFile:
         """Writes [count, *shape] rows, and returns the index of the first."""
         if self.shape not in (None, rows.shape[1:]):
             raise ValueError(f"features of shape {rows.shape[1:]} after others of {self.shape}")
-        self.shape, self._mapped = rows.shape[1:], None
+        self.shape = rows.shape[1:]
+        self.unmap()
         with self.path.open("ab") as file:
             first = file.tell() // self._row_bytes
             file.write(np.ascontiguousarray(rows, dtype="<f2").data)
         return first
 
     def truncate(self, count: int) -> None:
+        self.unmap()
         with self.path.open("ab") as file:
             file.truncate(count * self._row_bytes)
+
+    def unmap(self) -> None:
+        """Windows cannot resize, rename or remove a mapped file. The next read maps it again."""
+        self._mapped = None
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         """A copy of these rows. The row -1 is all zeros."""

@@ -84,3 +84,5 @@ class Spool:
 
     def close(self) -> None:
         self._file.close()
+        self.features.unmap()
+        self.maps.unmap()

@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from hashlib import blake2b
+from hashlib import blake2b, file_digest
 from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from xxhash import xxh3_128
 
+from graphcap.data.rows import RowFile
 from graphcap.data.store import IMAGES_FILE, SCHEMA
 from graphcap.formats.records import SPLITS, ImageRecord
 
@@ -30,8 +32,10 @@ class ImageWriter:
         self.counts = {split: Counter[str]() for split in SPLITS}
         self._hash = blake2b(digest_size=8)
 
-    def write(self, folder: Path, records: Iterable[ImageRecord]) -> dict[str, Any]:
-        """Writes the file, and returns its part of the manifest."""
+    def write(
+        self, folder: Path, records: Iterable[ImageRecord], arrays: Sequence[RowFile] = ()
+    ) -> dict[str, Any]:
+        """Writes the file, and returns its part of the manifest. Its digest covers `arrays` too."""
         remaining = iter(records)
         with pa.ipc.new_file(str(folder / IMAGES_FILE), SCHEMA) as file:
             while chunk := list(islice(remaining, _IMAGES_PER_CHUNK)):
@@ -44,6 +48,10 @@ class ImageWriter:
             kind: tuple(getattr(self, kind)) for kind in ("objects", "predicates", "attributes")
         }
         self._hash.update(repr(names).encode())
+        for rows in filter(len, arrays):
+            with rows.path.open("rb") as values:  # Many gigabytes, which blake2b is too slow for.
+                self._hash.update(repr(rows.shape).encode())
+                self._hash.update(file_digest(values, xxh3_128).digest())
         columns = ("images", "objects", "relations", "attributes", "captions", "photos")
         counts = {split: {key: self.counts[split][key] for key in columns} for split in SPLITS}
         return {"digest": self._hash.hexdigest(), "counts": counts, **names}

@@ -1,12 +1,49 @@
-"""The source code behind a plug-in, so that an ablation notices when it has changed."""
+"""The source code behind an encoder, so that an ablation notices when it has changed."""
 
 import ast
 import inspect
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 
+import torch_geometric
+
 from graphcap.encoders.registry import find_encoder, is_built_in
+
+
+def files_digest(files: Iterable[Path]) -> str:
+    return blake2b(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+
+
+def library_digest(name: str) -> str:
+    """Covers what an encoder takes from this package and from PyG. A plug-in may take anything."""
+    if name.startswith("pyg:"):
+        from graphcap.encoders import pyg
+
+        layer = pyg.find_layer(name.removeprefix("pyg:"))
+        files = [Path(inspect.getfile(part)) for part in (pyg, layer)]
+    elif is_built_in(name):
+        files = [Path(inspect.getfile(find_encoder(name)))]
+    else:
+        files = list(Path(__file__).parent.glob("*.py"))
+    # The modules of this package that those import.
+    text = b"".join(file.read_bytes() for file in files)
+    files += [
+        f for f in Path(__file__).parent.glob("*.py") if f"encoders.{f.stem} ".encode() in text
+    ]
+    return files_digest({*files, Path(inspect.getfile(find_encoder))}) + torch_geometric.__version__
+
+
+def plug_in_files(names: str | None) -> set[Path]:
+    """The files that `--encoder a.py:A,b.py:B` reads, found without running them."""
+    found: set[Path] = set()
+    for name in (names or "").split(","):
+        if (file := Path(name.rpartition(":")[0])).is_file():
+            with suppress(SyntaxError):  # Importing it will say so.
+                _with_neighbours(file, found)
+    return found
 
 
 def source_digest(name: str) -> str:
@@ -24,7 +61,7 @@ def source_digest(name: str) -> str:
             inspect.getsource(part) for part in vars(factory).values() if inspect.isfunction(part)
         )
         return blake2b("".join(code).encode()).hexdigest()
-    return blake2b(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+    return files_digest(files)
 
 
 def _with_neighbours(file: Path, found: set[Path]) -> set[Path]:

@@ -1,20 +1,26 @@
 """`evaluate`: the scores of any run on a split of a store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from graphcap.data.store import Store
-from graphcap.distributed import join_launch
+from graphcap.distributed import is_first, join_launch
+from graphcap.encoders.sources import plug_in_files
+from graphcap.errors import GraphcapError
 from graphcap.experiments.captions import CaptionTest, evaluate_captioner
 from graphcap.experiments.overlap import training_overlap
 from graphcap.experiments.relations import MODES, evaluate_relations, related_images
 from graphcap.metrics.captions import DEFAULT_METRICS, parse_metrics
+from graphcap.outputs import output_file
 from graphcap.pipeline import Pipeline
 from graphcap.runs.captioning import uses_relations
+from graphcap.runs.config import CaptioningConfig
 from graphcap.runs.detection import DetectionRun, with_photos
+from graphcap.runs.ensemble import Ensemble
 from graphcap.runs.folder import BUNDLED, read_manifest
-from graphcap.runs.recipe import Recipe
+from graphcap.runs.recipe import Recipe, RelationStep
 from graphcap.runs.relations import RelationRun
 from graphcap.settings import Overrides
 
@@ -43,6 +49,8 @@ def evaluate(
     encoder: str | None = None,
     overrides: Overrides = (),
     device: str | None = None,
+    *,
+    overwrite: bool = False,
 ) -> dict[str, Any]:
     """Caption metrics, relation recall or a detector's precision, on the papers' scale.
 
@@ -52,13 +60,17 @@ def evaluate(
         from_photos: Caption the split's photos through the whole chain, beside their stored graphs.
         min_objects: Leave out smaller graphs, as Mozes et al. do with 2.
         output: Where to write the captions, in COCO's results format.
+        overwrite: Replace `output` if it exists.
         modes: For a relation run, some of "predcls", "sgcls" and "sgdet".
         unique_triplets: Count a repeated gold triplet once. The standard protocol counts each.
     """
     device = join_launch(device)
     folder, stores, names = run_folder(run), open_stores(data), parse_metrics(metrics)
-    task, store, runs = read_manifest(folder).task, stores[0], [folder]
+    task, store = read_manifest(folder).task, stores[0]
+    if output and task in (RelationRun.task, DetectionRun.task):
+        raise GraphcapError(f"{folder} is a {task} run, which writes no captions. Drop --output.")
     recipes: list[Recipe] = []
+    overlap: Mapping[str, int | None]
     if task == RelationRun.task:
         relations = RelationRun.load(folder, device, overrides=overrides)
         result = evaluate_relations(relations, store, split, modes, unique_triplets, detector)
@@ -73,20 +85,54 @@ def evaluate(
         )
         result = scores | {"images": len(indices), "notes": []}
     else:
-        pipeline = Pipeline(folder, detector, None, encoder, overrides, device)
-        test, target = CaptionTest(stores, split), Path(output) if output else None
-        result = evaluate_captioner(pipeline, test, names, from_photos, min_objects, target)
-        indices, members = test.indices, pipeline.model.members
-        runs = [member.folder for member in members if member.folder]
-        for member, recipe in zip(members, pipeline.recipes, strict=True):
-            if from_photos:
-                recipe.detected = recipe.features.kind != "grid"
-            else:
-                own, _ = test.inputs_of(member)
-                recipe = Recipe.resolve(own.manifest.recipe or {}).within(own.root)
-            if not uses_relations(member.config):
-                recipe.relations.model = None
-            recipes.append(recipe)
-    overlap, notes = training_overlap(store, indices, runs, recipes)
+        photos = store.photos if from_photos else []
+        inputs = [detector, *plug_in_files(encoder), *photos]
+        with (
+            output_file(Path(output), overwrite=overwrite, inputs=inputs)
+            if output and is_first()
+            else nullcontext()
+        ) as draft:
+            pipeline = Pipeline(folder, detector, None, encoder, overrides, device)
+            test = CaptionTest(stores, split)
+            result = evaluate_captioner(pipeline, test, names, from_photos, min_objects, draft)
+            overlap, notes = captioner_overlap(
+                pipeline.model, test, pipeline.recipes if from_photos else None
+            )
+        return result | {
+            "split": split,
+            "training_overlap": overlap,
+            "notes": result["notes"] + notes,
+        }
+    overlap, notes = training_overlap(store, indices, [folder], recipes)
     result["notes"] += notes
     return result | {"split": split, "training_overlap": overlap}
+
+
+def stored_recipe(config: CaptioningConfig, store: Store) -> Recipe:
+    """The steps that made what a captioner reads of a store's graphs."""
+    return _as_read(Recipe.resolve(store.manifest.recipe or {}).within(store.root), config)
+
+
+def _as_read(recipe: Recipe, config: CaptioningConfig) -> Recipe:
+    return (
+        recipe
+        if uses_relations(config)
+        else recipe.model_copy(update={"relations": RelationStep()})
+    )
+
+
+def captioner_overlap(
+    model: Ensemble, test: CaptionTest, photo_recipes: Sequence[Recipe] | None = None
+) -> tuple[Mapping[str, int | None], list[str]]:
+    """`training_overlap` on the stored graphs, or on those that each member's recipe builds."""
+    if photo_recipes is None:
+        recipes = [stored_recipe(run.config, test.inputs_of(run)[0]) for run in model.members]
+    else:
+        recipes = [
+            _as_read(
+                recipe.model_copy(update={"detected": recipe.features.kind != "grid"}), run.config
+            )
+            for run, recipe in zip(model.members, photo_recipes, strict=True)
+        ]
+    runs = [run.folder for run in model.members if run.folder]
+    return training_overlap(test.store, test.indices, runs, recipes)

@@ -18,6 +18,19 @@ def paired_ratio_interval(
     return float(low), float(high)
 
 
+def gain_p_values(gains: np.ndarray, resamples: int = 2000) -> np.ndarray:
+    """For [candidates, images] gains over one baseline, the chance of each if none were better.
+
+    A one-sided sign-flip test, corrected for the choice among candidates by their largest
+    statistic (Westfall and Young). Gains on fewer than five images do not get under 0.05.
+    """
+    scaled = gains / np.linalg.norm(gains, axis=1, keepdims=True).clip(min=1e-9)
+    generator, images = np.random.default_rng(0), gains.shape[1]
+    signs = (generator.integers(2, size=images) * 2.0 - 1 for _ in range(resamples))
+    largest = np.array([(scaled @ sign).max() for sign in signs])
+    return (largest >= scaled.sum(1, keepdims=True) - 1e-9).mean(1)
+
+
 class Difference(NamedTuple):
     """Between two systems' means, with its standard error and degrees of freedom."""
 

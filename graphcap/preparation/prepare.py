@@ -7,11 +7,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from graphcap.data.store import MANIFEST_FILE, Manifest, write_manifest
+from graphcap.data.store import Manifest, write_manifest
 from graphcap.data.writing import ImageWriter
 from graphcap.errors import GraphcapError
 from graphcap.launch import launched_rank
-from graphcap.outputs import beside, check_free_folder, sole_writer, whole_folder
+from graphcap.outputs import STORE, beside, check_folder, output_folder
 from graphcap.preparation.collection import Collection, Inputs
 from graphcap.preparation.config import PrepareConfig
 from graphcap.preparation.steps import combined_recipe, inherited_recipe, steps_to_run
@@ -61,15 +61,19 @@ def prepare(
     if not (inputs.graphs or inputs.captions or images):
         raise GraphcapError("There is nothing to prepare. Give --graphs, --captions or --images.")
     out = Path(out)
-    check_free_folder(out, overwrite, MANIFEST_FILE)
+    cuts = (config.objects, config.predicates, config.attributes)
+    read = [*inputs.graphs, *inputs.captions, *inputs.splits, images, preset]
+    read += [config.detector.model, config.relations.model, config.features.backbone]
+    read += [file for cut in cuts for file in (cut.aliases, cut.list)]
     workshop = beside(out, "extraction")
     if launched_rank():  # It helps with the extraction, and keeps nothing.
+        check_folder(out, STORE, overwrite=overwrite, inputs=read)
+        workshop.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=workshop.parent, prefix=".") as scratch:
             return _write_store(Path(scratch), workshop, inputs, config, device)
-    with sole_writer(out):
-        with whole_folder(out) as draft:
-            summary = _write_store(draft, workshop, inputs, config, device)
-        shutil.rmtree(workshop, ignore_errors=True)
+    with output_folder(out, STORE, overwrite=overwrite, inputs=read) as draft:
+        summary = _write_store(draft, workshop, inputs, config, device)
+    shutil.rmtree(workshop, ignore_errors=True)
     return summary
 
 
@@ -91,7 +95,10 @@ def _write_store(
             recipe = combined_recipe(recipe, extraction.recipe)
             extractor = extraction.extractor or extractor
             collection.tally.update(journal.tally)
-        contents = ImageWriter().write(draft, track(records, "Writing", total))
+            join.spool.close()
+        with closing(spool):
+            arrays = spool.features, spool.maps
+            contents = ImageWriter().write(draft, track(records, "Writing", total), arrays)
         spool.leave_arrays_in(draft)
 
     manifest = Manifest(

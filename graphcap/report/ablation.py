@@ -5,13 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 
-from graphcap.experiments.ablation.study import LOCK_FILE, Ablation
+from graphcap.experiments.ablation.study import Ablation
 from graphcap.experiments.explanation import explain
 from graphcap.outputs import whole_file, write_json
 from graphcap.report import tables
-from graphcap.report.page import card, write_page
+from graphcap.report.page import card, render_page
 from graphcap.runs.ensemble import Ensemble
 
 _IMAGES = 24
@@ -30,7 +29,7 @@ def ablate(
     """
     study, out = Ablation(data, out, **plan), Path(out)
     study.run(devices, shard)
-    with FileLock(out / LOCK_FILE):  # The last job of an array to finish writes them all.
+    with study.lock():  # The last job of an array to finish writes them all.
         result = study.result()
         write_json(out / "results.json", result, indent=2)
         texts = {"csv": tables.as_csv, "md": tables.as_markdown, "tex": tables.as_latex}
@@ -63,11 +62,12 @@ def _write_report(study: Ablation, result: dict[str, Any]) -> None:
     failures = [
         f"{cell['system']}, seed {cell['seed']}: {cell['error']}" for cell in result["failed"]
     ]
-    write_page(
-        study.out / "report.html",
+    page = render_page(
         "Ablation",
         cards,
         runs,
         [tables.tested_table(result), tables.other_table(result)],
         [tables.legend(result), *result["notes"], *failures],
     )
+    with whole_file(study.out / "report.html") as draft:
+        draft.write_bytes(page)

@@ -2,21 +2,26 @@
 
 import io
 import json
+import logging
 from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
+import msgspec
 import numpy as np
 from PIL import Image
 
 from graphcap.errors import GraphcapError
 from graphcap.experiments.explanation import explain
-from graphcap.outputs import whole_file
+from graphcap.outputs import Inputs, output_file
 from graphcap.pipeline import Pipeline, Result
+from graphcap.report.results import files_behind
 from graphcap.runs.folder import LOG_FILE
 from graphcap.vision.photos import Photo, thumbnail
+
+log = logging.getLogger(__name__)
 
 MAX_IMAGES = 200
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#666666")
@@ -55,17 +60,24 @@ def card(
     }
 
 
+def _logged(run: Path) -> list[dict[str, float]]:
+    """A run that was made elsewhere, or has taken no step, has no log."""
+    file = run / LOG_FILE
+    try:
+        lines = file.read_bytes().splitlines() if file.exists() else []
+        entries = msgspec.convert([json.loads(line) for line in lines], list[dict[str, float]])
+        return [entry | {"step": entry["step"]} for entry in entries]
+    except (ValueError, KeyError, msgspec.ValidationError):
+        log.warning(f"{file} is damaged, so the page lacks its curves.")
+        return []
+
+
 def charts(runs: Mapping[str, Iterable[Path]]) -> list[dict[str, Any]]:
     """For each logged quantity, a line per run, in a unit square. A system has one colour."""
-    logs = [
-        (place, [json.loads(line) for line in (run / LOG_FILE).read_bytes().splitlines()])
-        for place, own in enumerate(runs.values())
-        for run in own
-        if (run / LOG_FILE).exists()
-    ]
+    logs = [(place, _logged(run)) for place, own in enumerate(runs.values()) for run in own]
     result = []
     for key, title in _CURVES.items():
-        lines = [(n, np.array([(e["step"], e[key]) for e in log if key in e])) for n, log in logs]
+        lines = [(n, np.array([(e["step"], e[key]) for e in own if key in e])) for n, own in logs]
         if not (lines := [(place, points) for place, points in lines if len(points)]):
             continue
         every = np.concatenate([points for _, points in lines])
@@ -77,14 +89,13 @@ def charts(runs: Mapping[str, Iterable[Path]]) -> list[dict[str, Any]]:
     return result
 
 
-def write_page(
-    path: Path,
+def render_page(
     title: str,
     cards: Sequence[dict[str, Any]],
     runs: Mapping[str, Iterable[Path]],
     tables: Sequence[list[list[str]]] = (),
     notes: Sequence[str] = (),
-) -> None:
+) -> bytes:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
@@ -97,11 +108,17 @@ def write_page(
         notes=notes,
         colours=COLOURS,
     )
-    with whole_file(path) as draft:
-        draft.write_text(page, encoding="utf-8", errors="replace")
+    return page.encode(errors="replace")
 
 
-def write_caption_report(path: str | Path, pipeline: Pipeline, results: Sequence[Result]) -> None:
+def write_caption_report(
+    path: str | Path,
+    pipeline: Pipeline,
+    results: Sequence[Result],
+    *,
+    overwrite: bool = False,
+    inputs: Inputs = (),
+) -> None:
     """A page of the first `MAX_IMAGES` results, and of the model's training."""
     sound = [result for result in results if not result.error]
     cards = [
@@ -117,4 +134,6 @@ def write_caption_report(path: str | Path, pipeline: Pipeline, results: Sequence
     ]
     notes = [f"The first {MAX_IMAGES} of {len(sound):,} images."] if sound[MAX_IMAGES:] else []
     runs = {"Caption": [run.folder for run in pipeline.model.members if run.folder]}
-    write_page(Path(path), "Captions", cards, runs, notes=notes)
+    inputs = [*inputs, *files_behind(results)]
+    with output_file(Path(path), overwrite=overwrite, inputs=inputs) as draft:
+        draft.write_bytes(render_page("Captions", cards, runs, notes=notes))

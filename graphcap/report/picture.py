@@ -19,9 +19,10 @@ from graphcap.errors import GraphcapError
 from graphcap.formats.records import Context, as_id
 from graphcap.graph.geometry import area
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.outputs import whole_file
+from graphcap.outputs import check_file, output_file
 from graphcap.pipeline import Pipeline
 from graphcap.prefetch import HOST, to_device
+from graphcap.report.results import files_read
 from graphcap.vision.finder import PhotoFinder
 from graphcap.vision.photos import Photo, is_photo, thumbnail
 
@@ -168,6 +169,8 @@ def show(
     output: str | Path,
     image: str | None = None,
     images: str | Path | None = None,
+    *,
+    overwrite: bool = False,
     **pipeline: Any,
 ) -> None:
     """Draws a photo with its predicted graph and caption, or one `image` of a graph file or store.
@@ -177,19 +180,25 @@ def show(
     output, kind = Path(output), Path(output).suffix[1:].lower()
     if kind not in ("png", "jpg", "jpeg", "svg", "pdf"):
         raise GraphcapError(f"{output}: name a .png, .jpg, .svg or .pdf file.")
-    if is_photo(Path(source)):
-        result = Pipeline(**pipeline)(source)
-        figure = draw(result.graph, source, result.caption)
-    else:
-        figure = _draw_stored(Path(source), image, PhotoFinder(Path(images) if images else None))
-    with whole_file(output) as draft:
+    finder = PhotoFinder(Path(images) if images else None)
+    inputs = [
+        *files_read([source], pipeline.get("detector"), pipeline.get("encoder")),
+        *finder.paths,
+    ]
+    with output_file(output, overwrite=overwrite, inputs=inputs) as draft:
+        if is_photo(Path(source)):
+            result = Pipeline(**pipeline)(source)
+            figure = draw(result.graph, source, result.caption)
+        else:
+            figure = _draw_stored(Path(source), image, finder, output)
         figure.savefig(draft, format=kind, dpi=110)
 
 
-def _draw_stored(source: Path, image: str | None, finder: PhotoFinder) -> Picture:
+def _draw_stored(source: Path, image: str | None, finder: PhotoFinder, output: Path) -> Picture:
     for record in read_records([source], Context(photo_size=finder.size)):
         if image is None or as_id(image) in (record.image_id, record.coco_id, record.file_name):
             photo = finder.find(record.file_name or "") or record.photo
+            check_file(output, overwrite=True, inputs=[photo])  # A store knows its photos' paths.
             aspect = record.width / record.height if record.height else 4 / 3
             title = next(iter(record.captions), f"Image {record.image_id}")
             return draw(records_to_batch([record])[0], photo, title, aspect)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-import tomli_w
+import msgspec
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -14,14 +14,14 @@ from torch import Tensor, nn
 from graphcap.data.store import Store
 from graphcap.devices import pick_device
 from graphcap.errors import GraphcapError
-from graphcap.formats.source import Source
 from graphcap.graph.labels import Labels
 from graphcap.outputs import whole_file, write_json
 from graphcap.runs import folder as files
 from graphcap.runs.folder import RunManifest
-from graphcap.runs.migrations import read_config
 from graphcap.runs.recipe import Recipe
+from graphcap.runs.saved_config import read_whole_config, write_config
 from graphcap.settings import Overrides, Settings
+from graphcap.text.vocabulary import SPECIAL_WORDS
 
 C = TypeVar("C", bound=Settings)
 M = TypeVar("M", bound=nn.Module)
@@ -43,17 +43,32 @@ def load_tensors(path: Path) -> dict[str, Tensor]:
     if not path.exists():
         raise GraphcapError(
             f"{path.parent} has no {path.name}. If its training was stopped early, "
-            "continue it with --resume."
+            "continue it with --resume. Otherwise copy the run again."
         )
     try:
         return load_file(path)
     except SafetensorError as error:
-        raise GraphcapError(f"{path} is broken ({error}). Copy the run again.") from None
+        raise files.damaged(path, error) from None
 
 
-def write_config(folder: Path, config: Settings) -> None:
-    with whole_file(folder / files.CONFIG_FILE) as draft:
-        draft.write_text(tomli_w.dumps(config.model_dump(exclude_none=True)), encoding="utf-8")
+class SavedNames(msgspec.Struct):
+    """vocabulary.json."""
+
+    objects: tuple[str, ...]
+    predicates: tuple[str, ...]
+    attributes: tuple[str, ...]
+    words: tuple[str, ...]
+
+
+def read_names(folder: Path) -> tuple[Labels, tuple[str, ...]]:
+    """A run's labels and words."""
+    file, task = folder / files.VOCABULARY_FILE, files.read_manifest(folder).task
+    saved = files.read_json(file, SavedNames)
+    if task == "captioning" and saved.words[: len(SPECIAL_WORDS)] != tuple(SPECIAL_WORDS):
+        raise files.damaged(file, "its first words are missing")
+    if not saved.objects or (task == "relations" and not saved.predicates):
+        raise files.damaged(file, "its labels are missing")
+    return Labels(saved.objects, saved.predicates, saved.attributes), saved.words
 
 
 class Run(ABC, Generic[C, M]):
@@ -91,14 +106,12 @@ class Run(ABC, Generic[C, M]):
         manifest = files.read_manifest(folder)
         if manifest.task != cls.task:
             raise GraphcapError(f"{folder} is a {manifest.task} run. Give a {cls.task} run here.")
-        saved = read_config(folder)
+        saved = read_whole_config(folder)
         config: Any = cls.config_type.resolve(saved, overrides)
         cls.check_encoder(config, encoder, folder)
-        source = Source(folder / files.VOCABULARY_FILE)
-        lists = source.convert(source.document, dict[str, tuple[str, ...]])
-        words = lists.pop("words", ())
+        names, words = read_names(folder)
         with torch.random.fork_rng(devices=[]):
-            run = cls(config, manifest, Labels(**lists), words, folder)  # type: ignore[arg-type]
+            run = cls(config, manifest, names, words, folder)
         if weights:
             run.load_weights(folder)
         run.model.eval()
@@ -115,7 +128,8 @@ class Run(ABC, Generic[C, M]):
             detail = str(error).partition("\n")[2].strip().partition("\n")[0][:200]
             raise GraphcapError(
                 f"The weights in {folder} do not fit this model ({detail}). "
-                "Keep the sizes and the encoder that they were trained with."
+                "Keep the sizes and the encoder that they were trained with. If you have, the "
+                f"run's {files.WEIGHTS_FILE} or {files.VOCABULARY_FILE} is damaged: copy it again."
             ) from None
 
     def to(self, device: torch.device) -> Self:

@@ -18,10 +18,10 @@ from graphcap.graph.scene_graph import SceneGraph
 from graphcap.prefetch import prefetched, to_device
 from graphcap.progress import track
 from graphcap.runs import folder as files
-from graphcap.runs.base import save_tensors, write_config
+from graphcap.runs.base import save_tensors
 from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.config import FusionConfig
-from graphcap.runs.migrations import read_config
+from graphcap.runs.saved_config import read_whole_config, write_config
 from graphcap.settings import Overrides, parse_overrides
 from graphcap.text.vocabulary import END
 
@@ -73,7 +73,7 @@ class Ensemble:
             return cls.of(CaptioningRun.load(folder, device, encoder, changes))
         own = {key: changes.pop(key) for key in ("weights",) if key in changes}
         search = {key: value for key, value in changes.items() if key.startswith("search.")}
-        config = FusionConfig.resolve(read_config(folder), own | search)
+        config = FusionConfig.resolve(read_whole_config(folder), own | search)
         members = [
             CaptioningRun.load(place, device, encoder_for(place, encoder), changes)
             for place in (member_folder(folder, n) for n in range(len(config.members)))
@@ -131,7 +131,7 @@ class Ensemble:
 
 def encoder_for(folder: Path, encoder: str | None) -> str | None:
     """Of several encoders separated by commas, the one that this member was trained with."""
-    saved = read_config(folder).get("encoder", {}).get("name", "")
+    saved = read_whole_config(folder).get("encoder", {}).get("name", "")
     offered = encoder.split(",") if encoder else []
     same = [name for name in offered if name.rpartition(":")[2] == saved.rpartition(":")[2]]
     return saved if saved in offered else next(iter(same), None)

@@ -3,11 +3,18 @@
 import shutil
 from pathlib import Path
 
-from graphcap.outputs import check_free_folder, sole_writer, whole_folder
+import torch
+from torch import Tensor
+
+from graphcap.encoders.registry import is_built_in
+from graphcap.outputs import RUN, output_folder, own_files
 from graphcap.runs import folder as files
-from graphcap.runs.base import load_tensors, save_tensors
+from graphcap.runs.base import load_tensors, read_names, save_tensors
+from graphcap.runs.captioning import CaptioningRun
+from graphcap.runs.ensemble import FUSION_TASK, member_folder
 from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
 from graphcap.runs.relations import RelationRun
+from graphcap.runs.saved_config import read_whole_config
 
 
 def export(
@@ -19,8 +26,8 @@ def export(
     """
     run, out = Path(run), Path(out)
     manifest = files.read_manifest(run)
-    check_free_folder(out, overwrite, files.MANIFEST_FILE)
-    with sole_writer(out), whole_folder(out) as draft:
+    with output_folder(out, RUN, overwrite=overwrite, inputs=[run, relations]) as draft:
+        _check_whole(run)
         files.copy_run(run, draft)
         if relations:
             RelationRun.load(relations, "cpu")
@@ -31,12 +38,33 @@ def export(
         for path in list(draft.rglob(files.WEIGHTS_FILE)):
             if path.parent.name != DETECTOR_FOLDER:  # Features are named after its exact weights.
                 _halve(path)
-    return sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
+    return sum(path.stat().st_size for path in own_files(out, RUN))
+
+
+def _check_whole(run: Path) -> None:
+    """Loads a run and those inside it, as far as that takes no plug-in and no download."""
+    config, manifest = read_whole_config(run), files.read_manifest(run)
+    recipe = Recipe.resolve(manifest.recipe or {})
+    steps = {DETECTOR_FOLDER: recipe.detector.model, RELATIONS_FOLDER: recipe.relations.model}
+    parts = [run / name for name, model in steps.items() if model == name]
+    if manifest.task == FUSION_TASK:
+        parts += [member_folder(run, place) for place in range(len(config["members"]))]
+    elif manifest.task == RelationRun.task:
+        RelationRun.load(run, "cpu")
+    elif manifest.task == CaptioningRun.task and is_built_in(config["encoder"]["name"]):
+        CaptioningRun.load(run, "cpu")
+    else:
+        read_names(run)
+    load_tensors(run / files.WEIGHTS_FILE)
+    for part in parts:
+        _check_whole(part)
 
 
 def _halve(path: Path) -> None:
-    weights = load_tensors(path)
-    for name, tensor in weights.items():
-        if tensor.is_floating_point() and tensor.half().isfinite().all():
-            weights[name] = tensor.half()
-    save_tensors(path, weights)
+    # Copies, since the loaded tensors map the file, which Windows then cannot replace.
+    save_tensors(path, {name: _small_copy(tensor) for name, tensor in load_tensors(path).items()})
+
+
+def _small_copy(tensor: Tensor) -> Tensor:
+    fits = tensor.is_floating_point() and tensor.half().isfinite().all()
+    return tensor.to(torch.float16 if fits else tensor.dtype, copy=True)

@@ -1,9 +1,10 @@
 """The files of a run. Reading them never imports or unpickles anything that they name."""
 
+import json
 import shutil
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -11,12 +12,13 @@ from msgspec import Struct
 from graphcap import __version__
 from graphcap.data.store import read_versioned
 from graphcap.errors import GraphcapError
-from graphcap.formats.source import Source
-from graphcap.outputs import write_json
+from graphcap.outputs import RUN, own_files, recover, write_json
 from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
 
+T = TypeVar("T")
+
 FORMAT_VERSION = 2
-MANIFEST_FILE = "run.json"
+MANIFEST_FILE = RUN.marker
 CONFIG_FILE = "config.toml"
 VOCABULARY_FILE = "vocabulary.json"
 WEIGHTS_FILE = "model.safetensors"
@@ -50,11 +52,31 @@ def is_run(path: Path) -> bool:
     return (path / MANIFEST_FILE).is_file()
 
 
+def damaged(file: Path, reason: object) -> GraphcapError:
+    return GraphcapError(f"{file} is damaged ({reason}). Copy the run again, or train it anew.")
+
+
+def read_json(file: Path, shape: type[T]) -> T:
+    """One of the JSON files that graphcap keeps."""
+    try:
+        return msgspec.convert(json.loads(file.read_bytes()), shape)
+    except FileNotFoundError:
+        raise damaged(file, "it is missing") from None
+    except (ValueError, msgspec.ValidationError) as error:
+        raise damaged(file, error) from None
+
+
 def read_manifest(folder: Path) -> RunManifest:
+    recover(folder)
     if not is_run(folder):
+        if (folder / CONFIG_FILE).exists() and (folder / VOCABULARY_FILE).exists():
+            raise damaged(folder / MANIFEST_FILE, "it is missing")
         raise GraphcapError(f"{folder} is not a run. Give a folder that `graphcap train` wrote.")
     file = folder / MANIFEST_FILE
-    return Source(file).convert(read_versioned(file, FORMAT_VERSION), RunManifest)
+    if not isinstance(read_json(file, dict).get("format_version"), int):
+        raise damaged(file, "it has no format version")
+    read_versioned(file, FORMAT_VERSION)
+    return read_json(file, RunManifest)
 
 
 def write_manifest(folder: Path, manifest: RunManifest) -> None:
@@ -62,14 +84,12 @@ def write_manifest(folder: Path, manifest: RunManifest) -> None:
 
 
 def copy_run(source: Path, target: Path) -> None:
-    """Copies what it takes to use a run, which leaves out its checkpoint."""
-    shutil.copytree(
-        source,
-        target,
-        ignore=shutil.ignore_patterns(CHECKPOINT_FILE, ".*"),
-        copy_function=shutil.copyfile,
-        dirs_exist_ok=True,
-    )
+    """Copies what it takes to use a run: not its checkpoint, nor a user's files or their modes."""
+    for file in own_files(source, RUN):
+        if file.name != CHECKPOINT_FILE:
+            copy = target / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
 
 
 def carry(recipe: Recipe, folder: Path) -> dict[str, Any]:

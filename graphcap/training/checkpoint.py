@@ -9,7 +9,7 @@ from torch import nn
 
 from graphcap.errors import GraphcapError
 from graphcap.runs.base import load_tensors, save_tensors
-from graphcap.runs.folder import CHECKPOINT_FILE
+from graphcap.runs.folder import CHECKPOINT_FILE, damaged
 
 
 class Progress(msgspec.Struct):
@@ -43,17 +43,28 @@ def load_checkpoint(folder: Path, model: nn.Module, optimizer: torch.optim.Optim
         )
     weights: dict[str, torch.Tensor] = {}
     state: dict[int, dict[str, torch.Tensor]] = {}
-    for name, tensor in load_tensors(path).items():
-        part, key = name.split(".", 1)
-        if part == "model":
-            weights[key] = tensor
-        else:
-            index, key = key.split(".", 1)
-            state.setdefault(int(index), {})[key] = tensor.clone()
+    tensors = load_tensors(path)
+    try:
+        with safe_open(path, "pt") as file:
+            progress = msgspec.json.decode((file.metadata() or {})["graphcap"], type=Progress)
+        for name, tensor in tensors.items():
+            part, key = name.split(".", 1)
+            if part == "model":
+                weights[key] = tensor
+            else:
+                index, key = key.split(".", 1)
+                state.setdefault(int(index), {})[key] = tensor.clone()
+    except (KeyError, ValueError, msgspec.DecodeError):
+        raise damaged(path, "it is not a checkpoint") from None
     try:
         model.load_state_dict(weights)
     except RuntimeError:
-        raise GraphcapError(f"{path} does not fit the model. Restore its encoder's code.") from None
+        raise GraphcapError(
+            f"{path} does not fit the model. Restore its encoder's code, or copy the run again."
+        ) from None
     optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
-    with safe_open(path, "pt") as file:
-        return msgspec.json.decode(file.metadata()["graphcap"], type=Progress)
+    for parameter, moments in optimizer.state.items():
+        shapes = {(), getattr(parameter, "shape", None)}
+        if any(moment.shape not in shapes for moment in moments.values()):
+            raise damaged(path, "its optimizer's state does not fit the model")
+    return progress

@@ -15,9 +15,9 @@ from graphcap.distributed import is_first, rank_and_size, replicated, summed, wa
 from graphcap.errors import GraphcapError
 from graphcap.prefetch import prefetched
 from graphcap.progress import progress_bar
-from graphcap.runs.base import save_tensors
+from graphcap.runs.base import load_tensors, save_tensors
 from graphcap.runs.config import TrainConfig
-from graphcap.runs.folder import LOG_FILE, WEIGHTS_FILE
+from graphcap.runs.folder import LOG_FILE, WEIGHTS_FILE, damaged
 from graphcap.training.checkpoint import Progress, load_checkpoint, save_checkpoint
 from graphcap.training.objective import Objective
 from graphcap.training.optimization import learning_rate, make_optimizer
@@ -37,12 +37,34 @@ class Trainer:
         self.model, self.device = objective.run.model, objective.run.device
         self.optimizer = make_optimizer(self.model, self.config)
         self.progress = load_checkpoint(folder, self.model, self.optimizer)
+        self._check_best_weights()
         self.parallel = replicated(objective)
         self.steps_per_epoch = math.ceil(len(objective.examples) / self.config.batch_size)
         self.scheduled_steps = self.config.epochs * self.steps_per_epoch
         self._losses: list[torch.Tensor] = []
         self._order: tuple[int, np.ndarray] | None = None
         self._clock = time.perf_counter()
+
+    def _check_best_weights(self) -> None:
+        """They may never be bettered, and then the run would end without any."""
+        if self.progress.best_step is not None:
+            file = self.folder / WEIGHTS_FILE
+            saved = load_tensors(file) if file.exists() else {}
+            ours, theirs = (
+                {key: tensor.shape for key, tensor in weights.items()}
+                for weights in (self.model.state_dict(), saved)
+            )
+            if ours != theirs:
+                raise damaged(file, "it does not fit the model" if saved else "it is missing")
+
+    def _rewind_log(self) -> None:
+        """Drops the steps that are about to run again."""
+        with (self.folder / LOG_FILE).open("ab+") as file:
+            file.seek(0)
+            kept = file.read(self.progress.log_bytes).rfind(b"\n") + 1
+            if kept < self.progress.log_bytes:
+                log.warning(f"{file.name} is damaged, so the curves will lack some earlier steps.")
+            self.progress.log_bytes = file.truncate(kept)
 
     def fit(self) -> Progress:
         reuse_freed_memory()
@@ -51,8 +73,7 @@ class Trainer:
         last = min(self.scheduled_steps, limit)
         validate_every = config.validate_every or self.steps_per_epoch
         if is_first():
-            with (self.folder / LOG_FILE).open("ab") as file:
-                file.truncate(progress.log_bytes)  # Those steps are about to run again.
+            self._rewind_log()
         if last == 0 and progress.best_step is None:
             self._validate(scheduled=False)
             self._checkpoint()

@@ -1,6 +1,8 @@
 """`train`: from a preset and a store to a run."""
 
-from contextlib import nullcontext
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,16 +11,17 @@ import torch
 
 from graphcap.data.store import Store
 from graphcap.devices import pick_device
-from graphcap.distributed import is_first, join_launch, wait_for_all
+from graphcap.distributed import gather, is_first, join_launch, wait_for_all
 from graphcap.errors import GraphcapError, unknown_name
-from graphcap.outputs import check_free_folder, sole_writer, whole_folder
+from graphcap.outputs import RUN, check_folder, draft_folder, install, recover, sole_writer
 from graphcap.runs import folder as files
-from graphcap.runs.base import Run, write_config
+from graphcap.runs.base import Run
 from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.config import FusionConfig
 from graphcap.runs.detection import DetectionRun
 from graphcap.runs.ensemble import FUSION_TASK, encoder_for, member_folder, write_fusion
 from graphcap.runs.relations import RelationRun
+from graphcap.runs.saved_config import write_config
 from graphcap.runs.trained_on import write_trained_on
 from graphcap.settings import Overrides, flatten, parse_overrides
 from graphcap.training.captions import CaptionObjective
@@ -29,12 +32,18 @@ from graphcap.training.objective import Objective
 from graphcap.training.relations import RelationObjective
 from graphcap.training.request import Preset, Request
 
+log = logging.getLogger(__name__)
+
 TASKS: dict[str, tuple[type[Run], type[Objective]]] = {
     CaptioningRun.task: (CaptioningRun, CaptionObjective),
     RelationRun.task: (RelationRun, RelationObjective),
     DetectionRun.task: (DetectionRun, DetectionObjective),
 }
 _FREE_ON_RESUME = {"train.max_steps", "train.checkpoint_every", "train.patience"}
+
+
+class _Changed(GraphcapError):
+    """The run to resume began with other data or settings."""
 
 
 def train(
@@ -51,21 +60,66 @@ def train(
     """Trains on a prepared store, and returns the run's steps, time and best validation scores.
 
     `resume` continues `out` exactly, or raises. `init` starts from another run's best weights.
+    With `overwrite`, the new run trains in `OUT.unfinished`, and replaces `out` once it is whole.
     """
     out, chosen = Path(out), pick_device(join_launch(device))
     if resume and overwrite:
         raise GraphcapError("Give either --resume or --overwrite.")
     changes, origin = parse_overrides(overrides), Path(init) if init else None
-    if origin and origin.resolve().is_relative_to(out.resolve()):
-        raise GraphcapError(f"--out would replace {init}, which --init reads. Choose another.")
     request = Request(Store(data), out, preset, encoder, changes, resume, origin, chosen)
     with sole_writer(out) if is_first() else nullcontext():
-        if not resume and is_first():
-            check_free_folder(out, overwrite, files.MANIFEST_FILE)
-        values = request.values()
-        if values.get("task") == FUSION_TASK:
-            return _train_members(request, values)
-        return _fit(request, _set_up(request, values))
+        # The first process looks for all, since it is about to change what they would see.
+        if not gather(is_first() and _replaces_a_run(request, overwrite))[0]:
+            return _train(request)
+        try:
+            return _train_replacement(request)
+        except _Changed as refusal:
+            with suppress(_Changed):  # The command may be the one that began the old run.
+                if files.is_run(out):
+                    return _train(request)
+            raise refusal
+
+
+def _unfinished(out: Path) -> Path:
+    out = out.resolve()
+    return out.parent / f"{out.name}.unfinished"
+
+
+def _replaces_a_run(request: Request, overwrite: bool) -> bool:
+    """Refuses, before any work, what could not be replaced after it."""
+    out, unfinished = request.out, _unfinished(request.out)
+    recover(unfinished)
+    if not request.resume:
+        for folder in (out, unfinished):
+            check_folder(folder, RUN, overwrite=overwrite, inputs=request.inputs())
+    return files.is_run(unfinished) or (files.is_run(out) and not request.resume)
+
+
+def _train_replacement(request: Request) -> dict[str, Any]:
+    out, unfinished = request.out, _unfinished(request.out)
+    request = replace(request, out=unfinished, replacing=True)
+    result = _train(request)
+    if is_first():
+        install(unfinished, out, RUN, overwrite=True, inputs=[request.store.root, request.init])
+    wait_for_all()
+    for place, member in enumerate(result.get("members", ())):
+        member["run"] = str(member_folder(out, place))
+    return result | {"run": str(out)}
+
+
+def _train(request: Request) -> dict[str, Any]:
+    values = request.values()
+    if values.get("task") == FUSION_TASK:
+        return _train_members(request, values)
+    return _fit(request, _set_up(request, values))
+
+
+@contextmanager
+def _new_folder(request: Request) -> Iterator[Path]:
+    """As `output_folder`, under the lock that `train` holds."""
+    with draft_folder(request.out) as draft:
+        yield draft
+        install(draft, request.out, RUN, overwrite=request.replacing)
 
 
 def _set_up(request: Request, values: dict[str, Any]) -> Objective:
@@ -100,6 +154,8 @@ def _set_up(request: Request, values: dict[str, Any]) -> Objective:
 
 def _fit(request: Request, objective: Objective) -> dict[str, Any]:
     wait_for_all()
+    if request.replacing:
+        log.info(f"Training in {request.out}. The old run stays until this one is whole.")
     progress = Trainer(objective, request.out).fit()
     return {
         "run": str(request.out),
@@ -114,7 +170,7 @@ def _fit(request: Request, objective: Objective) -> dict[str, Any]:
 def _create_folder(request: Request, run: Run, objective: Objective) -> None:
     run.manifest.data = request.store.manifest.digest
     run.manifest.versions = files.RunManifest(task=run.task).versions
-    with whole_folder(request.out) as draft:
+    with _new_folder(request) as draft:
         run.describe_in(draft)
         write_trained_on(draft, request.store, objective.examples, request.init)
         save_checkpoint(draft, run.model, None, Progress())
@@ -123,11 +179,11 @@ def _create_folder(request: Request, run: Run, objective: Objective) -> None:
 def _check_unchanged(run: Run, config: Any, store: Store, out: Path) -> None:
     cure = f"Continue it as it began, or start a new run from its weights with --init {out}."
     if run.manifest.data != store.manifest.digest:
-        raise GraphcapError(f"{out} was trained on other data than {store.root}. {cure}")
+        raise _Changed(f"{out} was trained on other data than {store.root}. {cure}")
     saved, asked = dict(flatten(run.config.model_dump())), dict(flatten(config.model_dump()))
     for key in sorted((saved.keys() | asked.keys()) - _FREE_ON_RESUME):
         if saved.get(key) != asked.get(key):
-            raise GraphcapError(f"{out} has {key} = {saved.get(key)}, not {asked.get(key)}. {cure}")
+            raise _Changed(f"{out} has {key} = {saved.get(key)}, not {asked.get(key)}. {cure}")
 
 
 def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
@@ -140,7 +196,7 @@ def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
 
     # All members begin together, so that a bare --resume finds each with its settings.
     if not request.resume and is_first():
-        with whole_folder(out) as draft:
+        with _new_folder(request) as draft:
             write_fusion(draft, config)
             for place, preset in enumerate(config.members):
                 member = replace(request, out=member_folder(draft, place), changes=shared)

@@ -1,28 +1,41 @@
-"""One system with one seed: trained, scored, and kept until its config, data or code changes."""
+"""One system with one seed: trained, scored, and kept in a folder named by its fingerprint."""
 
-import json
-import shutil
 import time
 import traceback
 from dataclasses import dataclass
 from functools import cached_property
-from hashlib import blake2b
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, TypeVar
 
 from graphcap.data.store import Store
-from graphcap.encoders.sources import source_digest
 from graphcap.errors import GraphcapError
+from graphcap.experiments.ablation.fingerprints import fingerprint, format_1_fingerprint
 from graphcap.experiments.ablation.grid import System
 from graphcap.experiments.captions import CaptionTest
 from graphcap.outputs import sole_writer, write_json
-from graphcap.runs.config import CaptioningConfig
 from graphcap.runs.ensemble import Ensemble
-from graphcap.runs.folder import WEIGHTS_FILE, is_run
+from graphcap.runs.folder import is_run, read_json, read_manifest
 from graphcap.settings import override
 from graphcap.training.train import train
 
-_FINGERPRINT_FILE, _ERROR_FILE = "fingerprint.json", "error.txt"
+T = TypeVar("T")
+
+_ERROR_FILE, _BROKEN = "error.txt", "broken"
+_FORMAT_1_FILE, _ADOPTED_FILE = "fingerprint.json", "adopted.json"
+
+
+class Scored(TypedDict):
+    """A cell's file for one split."""
+
+    metrics: list[str]
+    scores: dict[str, float]
+    notes: list[str]
+    parameters: int
+    training_seconds: float
+    captions_per_second: float
+    per_image: dict[str, list[float]]
+    captions: list[str]
 
 
 @dataclass
@@ -38,9 +51,12 @@ class Cell:
     def __str__(self) -> str:
         return f"{self.system.name}, seed {self.seed}"
 
-    @property
+    @cached_property
     def folder(self) -> Path:
-        return self.out / "cells" / self.system.folder / f"seed-{self.seed}"
+        cells, seed = self.out / "cells", f"seed-{self.seed}"
+        own = cells / f"{self.system.folder}-{self.fingerprint[:12]}" / seed
+        earlier = cells / self.system.folder / seed
+        return earlier if earlier.exists() and not own.exists() and self._adopts(earlier) else own
 
     @property
     def run(self) -> Path:
@@ -52,34 +68,48 @@ class Cell:
 
     @cached_property
     def fingerprint(self) -> str:
-        config = CaptioningConfig.resolve(self.values).model_dump(
-            exclude={"train": {"checkpoint_every"}}
-        )
-        manifest = Store(self.data).manifest
-        inputs = [config, manifest.digest, manifest.extractor, source_digest(self.system.encoder)]
-        digest = blake2b(json.dumps(inputs, sort_keys=True).encode(), digest_size=16)
-        if self.init:
-            digest.update((self.init / WEIGHTS_FILE).read_bytes())
-        return digest.hexdigest()
-
-    def _is_current(self) -> bool:
-        file = self.folder / _FINGERPRINT_FILE
         try:
-            return file.exists() and json.loads(file.read_bytes()) == self.fingerprint
-        except Exception:  # Its plug-in no longer imports. Running the cell will say why.
+            return fingerprint(self.values, self.data, self.init)
+        except (Exception, SystemExit):  # Its plug-in does not import. Running it will say why.
+            return _BROKEN
+
+    def _adopts(self, folder: Path) -> bool:
+        """Whether this is the cell that a study of format 1 left in `folder`.
+
+        That has no record of graphcap's code, so it is tied to the code that first reads it.
+        """
+        if self.fingerprint == _BROKEN:
             return False
+        if (folder / _ADOPTED_FILE).exists():
+            return _read(folder / _ADOPTED_FILE, str, folder) == self.fingerprint
+        if not is_run(folder / "run"):
+            return False
+        saved = _read(folder / _FORMAT_1_FILE, str, folder)
+        if saved != format_1_fingerprint(self.values, self.data, self.init):
+            return False
+        trained_with = read_manifest(folder / "run").versions.get("torch-geometric")
+        if self.system.encoder.startswith("pyg:") and trained_with != version("torch-geometric"):
+            return False
+        with sole_writer(folder / _ADOPTED_FILE, wait=True):
+            write_json(folder / _ADOPTED_FILE, self.fingerprint)
+        return True
 
     def result(self) -> dict[str, Any] | None:
-        """Its scores on the split, if they still hold."""
-        file = self.folder / f"{self.split}.json"
-        result = json.loads(file.read_bytes()) if file.exists() and self._is_current() else None
-        return result if result and set(self.metrics) <= set(result["metrics"]) else None
+        """Its scores on the split, if it has all that are wanted."""
+        if not (file := self.folder / f"{self.split}.json").exists():
+            return None
+        result = _read(file, Scored, file)
+        if {len(values) for values in result["per_image"].values()} - {len(result["captions"])}:
+            raise GraphcapError(f"{file} is damaged. Delete it, and run the command again.")
+        return dict(result) if set(self.metrics) <= set(result["metrics"]) else None
 
     def error(self) -> str | None:
         """The last line of its traceback, if it failed."""
         file = self.folder / _ERROR_FILE
         return (
-            file.read_text(encoding="utf-8").strip().rpartition("\n")[2] if file.exists() else None
+            file.read_text("utf-8", "replace").strip().rpartition("\n")[2]
+            if file.exists()
+            else None
         )
 
     def fail(self, reason: str) -> None:
@@ -101,13 +131,12 @@ class Cell:
 
     def _train_and_score(self, device: str | None) -> None:
         (self.folder / _ERROR_FILE).unlink(missing_ok=True)
-        fingerprint, encoder = self.fingerprint, self.system.encoder
-        if not self._is_current():
-            shutil.rmtree(self.folder, ignore_errors=True)
-            write_json(self.folder / _FINGERPRINT_FILE, fingerprint)
+        encoder = self.system.encoder
+        self._check_unchanged()
         resume = is_run(self.run)
         preset = None if resume else self.values
         trained = train(self.data, self.run, preset, encoder, (), resume, self.init, device=device)
+        self._check_unchanged()
 
         model, test = (
             Ensemble.load(self.run, device, encoder),
@@ -117,7 +146,7 @@ class Cell:
         captions = test.caption(model)
         seconds = time.perf_counter() - start
         scores = test.score(captions, self.metrics)
-        result = {
+        result: Scored = {
             "metrics": self.metrics,
             "scores": scores.scores | test.grounding(captions),
             "notes": scores.notes + model.report_names(),
@@ -128,3 +157,16 @@ class Cell:
             "captions": captions,
         }
         write_json(self.folder / f"{self.split}.json", result)
+
+    def _check_unchanged(self) -> None:
+        if fingerprint(self.values, self.data, self.init) != self.fingerprint:
+            raise GraphcapError("Its code or data changed while the study ran. Run it again.")
+
+
+def _read(file: Path, shape: type[T], culprit: Path) -> T:
+    try:
+        return read_json(file, shape)
+    except GraphcapError:
+        raise GraphcapError(
+            f"{file} is missing or damaged. Delete {culprit}, and run the command again."
+        ) from None

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock
 
 from graphcap.data.store import Store, read_versioned
 from graphcap.errors import GraphcapError, unknown_name
@@ -14,15 +13,19 @@ from graphcap.experiments.ablation.comparison import compare
 from graphcap.experiments.ablation.grid import Variations, make_systems, split_list
 from graphcap.experiments.ablation.workers import complete_cells
 from graphcap.experiments.captions import CaptionTest
+from graphcap.experiments.evaluation import stored_recipe
+from graphcap.experiments.overlap import training_overlap
 from graphcap.metrics.captions import SCORE_KEYS, parse_metrics
-from graphcap.outputs import write_json
+from graphcap.outputs import STUDY, sole_writer, write_json
+from graphcap.runs.base import load_tensors
 from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.config import CaptioningConfig
+from graphcap.runs.folder import WEIGHTS_FILE
+from graphcap.runs.saved_config import read_whole_config
 from graphcap.settings import Overrides, override, parse_overrides
 from graphcap.training.request import starting_values
 
-FORMAT_VERSION = 1
-MARKER_FILE, LOCK_FILE = "ablation.json", ".lock"
+FORMAT_VERSION = 2
 
 
 def _listed(items: str | Iterable[str]) -> list[str]:
@@ -70,6 +73,8 @@ class Ablation:
         base = starting_values(preset, origin)
         if base.get("task", "captioning") != "captioning":
             raise GraphcapError(f"An ablation compares single captioners, and {preset} is not one.")
+        if origin:
+            load_tensors(origin / WEIGHTS_FILE)  # One message, and not one for each cell.
         if origin and not encoders:  # Only the user may name code to import, never a run.
             CaptioningRun.check_encoder(CaptioningConfig.resolve(base), None, origin)
         base = override(base, {"train.patience": 0})  # Early stopping would make budgets unequal.
@@ -95,21 +100,33 @@ class Ablation:
             if not match or int(match[1]) >= int(match[2]):
                 raise GraphcapError(f"--shard {shard}: write I/N, with I from 0 to N - 1.")
             cells = cells[int(match[1]) :: int(match[2])]
-        self.out.mkdir(parents=True, exist_ok=True)
-        with FileLock(self.out / LOCK_FILE):  # The jobs of an array start together.
+        with self.lock():  # The jobs of an array start together.
             self._claim_folder()
         complete_cells([cell for cell in cells if cell.result() is None], _listed(devices))
         return self.result()
 
     def result(self) -> dict[str, Any]:
         where = {"split": self.test.split, "images": len(self.test.indices)}
-        return where | compare(self.systems, self.cells, self.baseline, self.metric)
+        result = compare(self.systems, self.cells, self.baseline, self.metric)
+        # A system's seeds all train on the same images.
+        runs = list({cell.system.name: cell.run for cell in self.cells if cell.result()}.values())
+        store, configs = self.test.store, map(read_whole_config, runs)
+        recipes = [stored_recipe(CaptioningConfig.resolve(config), store) for config in configs]
+        overlap, notes = training_overlap(store, self.test.indices, runs, recipes)
+        return where | result | {"training_overlap": overlap, "notes": result["notes"] + notes}
+
+    def lock(self) -> AbstractContextManager[None]:
+        """Guards the study's own files. Each cell has a lock of its own."""
+        return sole_writer(self.out / STUDY.marker, wait=True)
 
     def _claim_folder(self) -> None:
-        marker = self.out / MARKER_FILE
+        marker = self.out / STUDY.marker
         if marker.exists():
             read_versioned(marker, FORMAT_VERSION)
             return
         if any(self.out.glob("[!.]*")):
-            raise GraphcapError(f"{self.out} holds other work than an ablation. Choose another.")
+            raise GraphcapError(
+                f"{self.out} has no {STUDY.marker}, so it holds other work than an ablation. "
+                "Choose another folder."
+            )
         write_json(marker, {"format_version": FORMAT_VERSION})

@@ -1,0 +1,60 @@
+"""What decides a cell's result, as a digest: its config, its data, its start and the code."""
+
+import json
+from functools import cache
+from hashlib import blake2b
+from pathlib import Path
+from typing import Any
+
+import graphcap
+from graphcap.data.store import Store
+from graphcap.encoders.sources import files_digest, library_digest, source_digest
+from graphcap.runs.config import CaptioningConfig
+from graphcap.runs.folder import WEIGHTS_FILE
+from graphcap.runs.saved_config import FORMAT_1_KEYS
+from graphcap.settings import flatten, override
+
+# A cell reads a finished store, and only its own encoder.
+_WITHOUT_EFFECT = {
+    *("report", "preparation", "formats", "vision", "relations", "samples", "presets"),
+    *("encoders", "ablation", "tuning.py", "export.py", "outputs.py", "progress.py"),
+}
+
+
+@cache
+def _shared_code_digest() -> str:
+    """Taken once, since a process goes on running the code that it has imported."""
+    root = Path(graphcap.__file__).parent
+    files = root.rglob("*.py")
+    return files_digest(f for f in files if _WITHOUT_EFFECT.isdisjoint(f.relative_to(root).parts))
+
+
+def fingerprint(values: dict[str, Any], data: Path, init: Path | None) -> str:
+    """The same for all seeds of a system."""
+    config = CaptioningConfig.resolve(values)
+    settings = config.model_dump(exclude={"train": {"checkpoint_every", "seed"}})
+    code = [_shared_code_digest(), library_digest(config.encoder.name)]
+    return _digest(settings, config.encoder.name, data, init, code)
+
+
+def format_1_fingerprint(values: dict[str, Any], data: Path, init: Path | None) -> str:
+    """As a study of format 1 took it. Later settings count only where they are not the default."""
+    config = CaptioningConfig.resolve(values)
+    changed = dict(flatten(config.model_dump(exclude_defaults=True)))
+    settings = {
+        key: value
+        for key, value in flatten(config.model_dump(exclude={"train": {"checkpoint_every"}}))
+        if key in FORMAT_1_KEYS or key in changed
+    }
+    return _digest(override({}, settings), config.encoder.name, data, init, [])
+
+
+def _digest(
+    settings: dict[str, Any], encoder: str, data: Path, init: Path | None, code: list[str]
+) -> str:
+    manifest = Store(data).manifest
+    parts = [settings, manifest.digest, manifest.extractor, source_digest(encoder), *code]
+    digest = blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=16)
+    if init:
+        digest.update((init / WEIGHTS_FILE).read_bytes())
+    return digest.hexdigest()
