@@ -1,5 +1,6 @@
 """Sorts what a `Pipeline` is given into photos, files and graphs."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,8 @@ from typing import Any
 from PIL import Image
 
 from graphcap.data.store import is_store
-from graphcap.formats.records import ImageRecord, photo_record
+from graphcap.formats.file_names import as_text
+from graphcap.formats.records import PHOTO, ImageRecord, photo_record
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.vision.photos import is_photo, photos_in
 
@@ -30,12 +32,11 @@ def expand(inputs: Input | Iterable[Input]) -> Iterator[tuple[str, Any]]:
 
 
 def photo_records(items: Sequence[tuple[str, Any]]) -> list[ImageRecord]:
-    """A photo whose id is taken is known by its whole path."""
-    records, taken = [], set()
-    for name, photo in items:
-        record = photo_record(name)
-        if record.image_id in taken:
-            record = ImageRecord(record.source, str(photo), file_name=str(photo))
-        taken.add(record.image_id)
-        records.append(record)
+    """Photos that would share an id are known by their whole paths."""
+    records = [photo_record(name) for name, _ in items]
+    uses, taken = Counter(record.image_id for record in records), set()
+    for place, (_, photo) in enumerate(items):
+        if uses[records[place].image_id] > 1 and (path := as_text(str(photo))) not in taken:
+            records[place] = ImageRecord(PHOTO, path, file_name=path)
+            taken.add(path)
     return records

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
-from msgspec import Struct
-
 from graphcap.data.cleaning import Cleaner
+from graphcap.data.grouping import Images, Key, Part, group_parts, longest_name
 from graphcap.data.merging import (
     SAME_REGION_IOU,
     match_boxes,
@@ -17,28 +17,11 @@ from graphcap.data.merging import (
 from graphcap.data.spool import Spool
 from graphcap.data.store import Annotation, Store, is_store
 from graphcap.errors import GraphcapError
-from graphcap.formats.coco import read_coco
+from graphcap.formats.file_names import escape_path
 from graphcap.formats.recognition import BOTTOM_UP, IMAGE_DATA, Format, recognise
-from graphcap.formats.records import COCO, PHOTO, Context, ImageId, ImageRecord, base_name
+from graphcap.formats.records import COCO, VISUAL_GENOME, Context, ImageRecord
 from graphcap.formats.source import Input, Source
 from graphcap.progress import track
-
-Key = tuple[str, ImageId]
-
-
-class Part(Struct, gc=False):
-    """Where one record of an image lies in the spool, with what the join needs to know of it."""
-
-    position: int
-    source: str
-    image_id: ImageId
-    file_name: str | None
-    split: str | None
-    photo: str | None
-    has_captions: bool
-    has_objects: bool
-    has_relations: bool
-    has_regions: bool
 
 
 @dataclass
@@ -51,18 +34,22 @@ class _Coverage:
 
 
 class Join:
-    """An image's identity is its COCO id where it has one, otherwise its source and its id there.
+    """Takes records, and then gives the images that they make up.
 
     Records wait on disk in `folder`, and memory holds only their positions.
     """
 
     def __init__(self, folder: Path, cleaner: Cleaner, context: Context) -> None:
         self.spool, self.cleaner, self.context = Spool(folder), cleaner, context
-        self.images: dict[Key, tuple[Part, ...]] = {}
         self.files: list[tuple[str, str]] = []
         self.stores: list[Store] = []
-        self._named: dict[str, Key] = {}
+        self._parts: list[Part] = []
         self._coverages: list[_Coverage] = []
+
+    @cached_property
+    def images(self) -> Images:
+        """Each image's parts, once all records are added."""
+        return group_parts(self._parts)
 
     def read(self, paths: Sequence[Input], holds: str) -> None:
         """Reads files that hold `holds`: "graphs" or "captions"."""
@@ -91,6 +78,7 @@ class Join:
         annotated_by = (len(self._coverages),)
         self._coverages.append(coverage)
         self.files.append((source.name, kind.name))
+        origin = str(source)
         for record in track(kind.read(source, self.context), f"Reading {source.name}"):
             if record.relations is not None and record.objects is not None:
                 record.annotated_by = annotated_by
@@ -99,7 +87,7 @@ class Join:
                     coverage.subjects.update(
                         record.objects[relation.subject].label for relation in record.relations
                     )
-            self.add(record, source, own_ids=kind.read is read_coco)
+            self.add(record, origin)
 
     def _read_store(self, store: Store) -> None:
         first = len(self._coverages)
@@ -111,11 +99,12 @@ class Join:
         for index in track(range(len(store)), f"Reading {store.root.name}", len(store)):
             record = store.record(index)
             record.annotated_by = tuple(first + number for number in record.annotated_by)
-            self.add(record, store.root)
+            record.photo = record.photo and escape_path(record.photo)
+            self.add(record, str(store.root))
 
-    def add(self, record: ImageRecord, origin: object, own_ids: bool = False) -> None:
-        """`own_ids` says that the file may number its images itself, though in COCO's format."""
-        key, has_regions = self._identify(record, own_ids), record.features is not None
+    def add(self, record: ImageRecord, origin: str) -> None:
+        """`origin` names the record's file."""
+        has_regions = record.features is not None
         try:
             position = self.spool.add(record)
         except UnicodeEncodeError:
@@ -125,10 +114,13 @@ class Join:
             problem = f"{error}. Give features from one extractor"
             raise GraphcapError(f"{origin}: image {record.image_id} has {problem}.") from None
         part = Part(
-            position,
             record.source,
             record.image_id,
+            record.coco_id,
             record.file_name,
+            origin,
+            position,
+            _aspect(record.width, record.height),
             record.split,
             record.photo,
             has_captions=bool(record.captions),
@@ -136,26 +128,7 @@ class Join:
             has_relations=record.relations is not None,
             has_regions=has_regions,
         )
-        self.images[key] = (*self.images.get(key, ()), part)
-
-    def _identify(self, record: ImageRecord, own_ids: bool) -> Key:
-        key: Key = (record.source, record.image_id)
-        if record.coco_id is not None:
-            key = (COCO, record.coco_id)
-        name = record.file_name
-        if name is None:
-            return key
-        earlier = self._named.setdefault(name, key)
-        if earlier != key and PHOTO in (earlier[0], key[0]):
-            return earlier
-        if own_ids and any(
-            part.source == COCO and _differ(part.file_name, name, key[1])
-            for part in self.images.get(key, ())
-        ):
-            self.context.tally["images kept apart: one id, but different file names"] += 1
-            record.source, record.image_id, record.coco_id = PHOTO, name, None
-            key = self._named[name] = (PHOTO, name)
-        return key
+        self._parts.append(part)
 
     def extractor(self, of_files: str) -> str | None:
         """What made the features that were read. Files do not say, so `of_files` names theirs."""
@@ -182,11 +155,15 @@ class Join:
     def merged(self, key: Key, photo: Path | None = None) -> ImageRecord:
         """One clean record from all that the files say of an image."""
         tally, parts = self.context.tally, list(self.raw_records([key]))
+        for part in parts:
+            # Parts of one source and id share a size. Those that a file numbers show one copy.
+            if part.source != VISUAL_GENOME and part.image_id != part.file_name:
+                part.source, part.image_id = COCO, key[1]
         needs_size = photo and any(p.source != COCO or not p.width for p in parts if p.objects)
         size = settle_sizes(
             parts, self.context.photo_size(str(photo)) if needs_size else None, tally
         )
-        if len({part.image_id for part in parts if part.source == parts[0].source}) > 1:
+        if len({part.image_id for part in parts if part.source == VISUAL_GENOME}) > 1:
             tally["images merged: several ids for one COCO image"] += 1
 
         kinds = list(zip(parts, self.images[key], strict=True))
@@ -209,8 +186,11 @@ class Join:
         record.annotated_by = tuple(
             {n: None for part in graphs or parts for n in part.annotated_by}
         )
-        record.photo = str(photo) if photo else None
-        record.file_name = next((p.file_name for p in (record, *parts) if p.file_name), None)
+        record.photo = escape_path(photo) if photo else None
+        record.file_name = longest_name([record, *parts])
+        record.coco_id = key[1] if key[0] == COCO and isinstance(key[1], int) else None
+        if record.coco_id is None or record.source != VISUAL_GENOME:
+            record.source, record.image_id = key
         return record
 
     def _lay_over(self, record: ImageRecord, regions: ImageRecord) -> None:
@@ -235,10 +215,5 @@ def _precedence(part: ImageRecord) -> tuple[bool, bool]:
     return related and not described, described and not related
 
 
-def _differ(first: str | None, second: str, coco_id: ImageId) -> bool:
-    """Whether two file names are different photos. COCO's own have several spellings."""
-    if first is None or first == second:
-        return False
-    stems = [base_name(name).rpartition(".")[0] or name for name in (first, second)]
-    numbers = [stem.rpartition("_")[2].lstrip("0") for stem in stems]
-    return stems[0] != stems[1] and numbers != [str(coco_id).lstrip("0")] * 2
+def _aspect(width: float, height: float) -> float:
+    return width / height if height else 0

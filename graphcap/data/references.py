@@ -2,10 +2,12 @@
 
 from pathlib import Path
 
+from graphcap.data.identity import Catalog, Identity
 from graphcap.errors import GraphcapError, some
+from graphcap.formats.file_names import coco_id_of
 from graphcap.formats.recognition import recognise
-from graphcap.formats.records import Context, ImageId
-from graphcap.formats.results import read_results
+from graphcap.formats.records import BARE, Context, ImageId
+from graphcap.formats.results import Result, read_results
 from graphcap.formats.source import Source
 
 
@@ -13,21 +15,35 @@ def match_references(
     results: str | Path, references: str | Path
 ) -> tuple[list[str], list[list[str]], list[list[str]]]:
     """The results' captions, the references of each, and those of every image in the file."""
-    captions, source = read_results(results), Source.of(references)
+    captioned, source = read_results(results), Source.of(references)
     kind = recognise(source)
     if kind.holds != "captions":
         raise source.error(f"it holds {kind.name}. Give COCO captions or a Karpathy file.")
     truths: dict[ImageId, list[str]] = {}
-    named: dict[ImageId, ImageId] = {}
+    images: dict[ImageId, list[Identity]] = {}
+    keys: dict[ImageId, ImageId] = {}
     for record in kind.read(source, Context()):
         if written := [caption for caption in record.captions if caption.strip()]:
-            truths.setdefault(record.image_id, []).extend(written)
-            named[record.file_name or record.image_id] = record.image_id
-    ids = [image_id if image_id in truths else named.get(image_id) for image_id in captions]
-    if unknown := [given for given, found in zip(captions, ids, strict=True) if found is None]:
+            key = keys.setdefault(record.file_name or record.image_id, record.image_id)
+            truths.setdefault(key, []).extend(written)
+            images.setdefault(key, []).append(Identity.of(record, str(source)))
+    found = Catalog(images).match([_identity(result, str(results)) for result in captioned])
+    if unknown := [r.image_id for r, key in zip(captioned, found, strict=True) if key is None]:
         raise GraphcapError(
             f"{results}: {references} has no captions for image {some(unknown)}. "
             "Give the references that these results were made for."
         )
-    wanted = [truths[image_id] for image_id in ids if image_id is not None]
-    return list(captions.values()), wanted, list(truths.values())
+    matched: dict[ImageId, Result] = {}
+    for image, result in zip(found, captioned, strict=True):
+        if image is not None and matched.setdefault(image, result) is not result:
+            raise GraphcapError(
+                f"{results}: image {image} has two captions, as {matched[image].image_id} and as "
+                f"{result.image_id}. Keep one."
+            )
+    captions = [result.caption for result in captioned]
+    return captions, [truths[key] for key in matched], list(truths.values())
+
+
+def _identity(result: Result, origin: str) -> Identity:
+    coco_id = coco_id_of(result.file_name or "") if result.coco_id is None else result.coco_id
+    return Identity(BARE, result.image_id, coco_id, result.file_name, origin)

@@ -1,5 +1,6 @@
 """The prepared store: a folder with a manifest, an Arrow file of images, and maybe features."""
 
+import math
 from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
@@ -12,14 +13,17 @@ import numpy as np
 import pyarrow as pa
 from msgspec import Struct
 
+from graphcap.data.identity import Catalog, Identity
+from graphcap.data.migrations import migrate_identities
 from graphcap.data.rows import RowFile
 from graphcap.data.spool import FEATURES_FILE, MAPS_FILE
 from graphcap.errors import GraphcapError, unknown_name
+from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import COCO, SPLITS, ImageId, ImageRecord, Object, Relation, as_id
 from graphcap.formats.source import Source
 from graphcap.graph.labels import Labels
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST_FILE, IMAGES_FILE = "store.json", "images.arrow"
 
 SCHEMA = pa.schema(
@@ -60,6 +64,10 @@ class Annotation(Struct):
     predicates: list[str]
 
 
+class _Versioned(Struct):
+    format_version: int
+
+
 class Manifest(Struct, kw_only=True):
     """`extractor` names what made the features, and `recipe` says how photos became graphs."""
 
@@ -72,6 +80,7 @@ class Manifest(Struct, kw_only=True):
     extractor: str | None = None
     feature_shape: tuple[int, ...] | None = None
     map_shape: tuple[int, ...] | None = None
+    file_sizes: dict[str, int] = {}
     recipe: dict[str, Any] | None = None
     objects: tuple[str, ...]
     predicates: tuple[str, ...]
@@ -100,22 +109,63 @@ class Store:
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)
         if not is_store(self.root):
+            if (self.root / IMAGES_FILE).exists():
+                raise self._damaged(MANIFEST_FILE, "is missing")
             raise GraphcapError(
                 f"{root} is not a prepared store. Make one with `graphcap prepare`."
             )
-        manifest = self.root / MANIFEST_FILE
-        self.manifest = Source(manifest).convert(read_versioned(manifest, FORMAT_VERSION), Manifest)
+        self.manifest = self._read_manifest()
         self.names = Labels(
             self.manifest.objects, self.manifest.predicates, self.manifest.attributes
         )
         self.features = RowFile(self.root / FEATURES_FILE, self.manifest.feature_shape)
         self.maps = RowFile(self.root / MAPS_FILE, self.manifest.map_shape)
-        try:
-            self.table = pa.ipc.open_file(pa.memory_map(str(self.root / IMAGES_FILE))).read_all()
-        except (OSError, pa.ArrowInvalid):
-            raise GraphcapError(f"{root}: {IMAGES_FILE} is broken. Prepare it again.") from None
+        self.table = self._read_table()
+        self._check_rows(self.features, "feature_row")
+        self._check_rows(self.maps, "map_row")
         self._starts = list(accumulate(map(len, self.table["split"].chunks), initial=0))
         self._lists: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {}
+
+    def _damaged(self, file: str, problem: str) -> GraphcapError:
+        return GraphcapError(
+            f"The store {self.root} is damaged: {file} {problem}. Copy or prepare it again."
+        )
+
+    def _read_manifest(self) -> Manifest:
+        file = self.root / MANIFEST_FILE
+        try:
+            version = msgspec.json.decode(file.read_bytes(), type=_Versioned).format_version
+            if version != FORMAT_VERSION:
+                read_versioned(file, FORMAT_VERSION)
+            return msgspec.json.decode(file.read_bytes(), type=Manifest)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self._damaged(MANIFEST_FILE, f"is cut short or broken ({error})") from None
+
+    def _read_table(self) -> pa.Table:
+        try:
+            table = pa.ipc.open_file(pa.memory_map(str(self.root / IMAGES_FILE))).read_all()
+        except FileNotFoundError:
+            raise self._damaged(IMAGES_FILE, "is missing") from None
+        except (OSError, pa.ArrowException):
+            raise self._damaged(IMAGES_FILE, "is cut short or broken") from None
+        images = sum(counts.get("images", 0) for counts in self.manifest.counts.values())
+        if table.schema != SCHEMA or table.num_rows != images:
+            raise self._damaged(IMAGES_FILE, f"is not the file that {MANIFEST_FILE} describes")
+        return table
+
+    def _check_rows(self, rows: RowFile, column: str) -> None:
+        if not rows.shape:
+            return
+        if not rows.path.is_file():
+            raise self._damaged(rows.path.name, "is missing")
+        size, expected = rows.path.stat().st_size, self.manifest.file_sizes.get(rows.path.name)
+        if expected is None:  # Format 1 records no sizes, so the last images' rows must tell.
+            chunks = (getattr(c, "values", c) for c in reversed(self.table[column].chunks))
+            needed = next(filter(None, (c.to_numpy().max(initial=-1) + 1 for c in chunks)), 0)
+            if needed > len(rows) or size % (2 * math.prod(rows.shape)):
+                raise self._damaged(rows.path.name, "is cut short")
+        elif size != expected:
+            raise self._damaged(rows.path.name, f"has {size:,} bytes, not {expected:,}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.root,)
@@ -167,33 +217,62 @@ class Store:
         return self.table["captions"].take(pa.array(indices, pa.int64())).to_pylist()
 
     @cached_property
+    def images(self) -> list[Identity]:
+        """How each image is known."""
+        names = ("source", "image_id", "coco_id", "file_name")
+        rows, origin = zip(*(self.table[n].to_pylist() for n in names), strict=True), str(self.root)
+        images = [Identity(source, as_id(own), n, name, origin) for source, own, n, name in rows]
+        if self.manifest.format_version == 1:
+            migrate_identities(images, [kind for _, kind in self.manifest.files])
+        return images
+
+    @cached_property
     def identities(self) -> list[tuple[str, ImageId]]:
         """Each image's COCO id where it has one, otherwise its source and its id there."""
-        columns = (self.table[name].to_pylist() for name in ("coco_id", "source", "image_id"))
         return [
-            (source, as_id(image_id)) if coco_id is None else (COCO, coco_id)
-            for coco_id, source, image_id in zip(*columns, strict=True)
+            (image.source, image.image_id) if image.coco_id is None else (COCO, image.coco_id)
+            for image in self.images
         ]
+
+    @cached_property
+    def catalog(self) -> Catalog[int]:
+        """Looks up indices by name or id."""
+        return Catalog({index: (image,) for index, image in enumerate(self.images)})
 
     def same_images(self, other: "Store", indices: np.ndarray) -> np.ndarray:
         """The indices here of these images of another store."""
-        if other is self:
+        if other is self or other.manifest.digest == self.manifest.digest:
             return indices
-        places = {identity: place for place, identity in enumerate(self.identities)}
-        wanted = [other.identities[index] for index in indices]
-        if not all(identity in places for identity in wanted):
-            raise GraphcapError(f"{self.root} lacks some images of {other.root}.")
-        return np.array([places[identity] for identity in wanted])
+        places = self.catalog.match([other.images[index] for index in indices])
+        if None in places:
+            lacking = other.images[indices[places.index(None)]]
+            raise GraphcapError(f"{self.root} lacks some images of {other.root}, as {lacking}.")
+        return np.array(places)
 
     @cached_property
     def photos(self) -> list[str | None]:
-        return self.table["photo"].to_pylist()
+        """Where each image's photo was when the store was prepared."""
+        return [path and unescape_path(path) for path in self.table["photo"].to_pylist()]
+
+    def photo(self, index: int) -> str:
+        """The path of an image's photo, which must still be there."""
+        path = self.photos[index]
+        if path is None or not Path(path).is_file():
+            problem = f"is no longer at {path}" if path else "is not known"
+            raise GraphcapError(
+                f"The photo of {self.images[index]} {problem}. Say where the photos are with "
+                f"`graphcap prepare --graphs {self.root} --images FOLDER --out NEW_STORE`."
+            )
+        return path
 
     def record(self, index: int) -> ImageRecord:
         """An image as a reader would give it."""
         row, names = self.table.slice(index, 1).to_pylist()[0], self.names
-        own = ("source", "coco_id", "file_name", "photo", "width", "height", "captions")
-        record = ImageRecord(image_id=as_id(row["image_id"]), **{key: row[key] for key in own})
+        image, own = self.images[index], ("file_name", "width", "height", "captions")
+        record = ImageRecord(
+            image.source, image.image_id, image.coco_id, **{k: row[k] for k in own}
+        )
+        record.photo = self.photos[index]
         record.split, record.annotated_by = SPLITS[row["split"]], tuple(row["annotated_by"])
         if row["has_objects"]:
             boxes = np.reshape(row["box"], (-1, 4)) * ([record.width, record.height] * 2)
@@ -219,4 +298,7 @@ class Store:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
+    """Writes it with the sizes of the arrays, which must be in `folder` already."""
+    arrays = (folder / name for name in (FEATURES_FILE, MAPS_FILE))
+    manifest.file_sizes = {file.name: file.stat().st_size for file in arrays if file.exists()}
     (folder / MANIFEST_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)))

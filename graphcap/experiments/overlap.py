@@ -8,9 +8,9 @@ import numpy as np
 from graphcap.builder import relation_folder
 from graphcap.data.store import Store
 from graphcap.formats.records import COCO
-from graphcap.runs.folder import is_run
+from graphcap.runs.folder import TRAINED_ON_FILE, is_run
 from graphcap.runs.recipe import Recipe
-from graphcap.runs.trained_on import read_trained_on
+from graphcap.runs.seen_images import Overlap, find_overlap
 
 
 def training_overlap(
@@ -18,28 +18,55 @@ def training_overlap(
     indices: np.ndarray,
     runs: Sequence[Path],
     recipes: Sequence[Recipe],
-) -> tuple[dict[str, int], list[str]]:
-    """By model, how many of these images it was trained on, and a note for each that saw any."""
-    scored = {store.identities[index] for index in indices}
-    seen: dict[str, set] = {}
+) -> tuple[dict[str, int | None], list[str]]:
+    """By model, how many of these images it was trained on (None if unknown), with notes."""
+    scored, folders = list(map(int, indices)), dict[str, dict[Path, None]]()
     for role, folder in (*(("model", run) for run in runs), *_helpers(recipes)):
-        seen.setdefault(role, set()).update(scored & read_trained_on(folder))
-    notes = [
-        f"The {role.replace('_', ' ')} was trained on "
-        f"{len(images):,} of these {len(scored):,} images."
-        for role, images in seen.items()
-        if images
-    ]
+        folders.setdefault(role, {})[folder] = None
+    counts, notes = dict[str, int | None](), []
+    for role, members in folders.items():
+        overlaps = {folder: find_overlap(folder, store, scored) for folder in members}
+        counts[role], own = _count(overlaps, f"The {role.replace('_', ' ')}", len(scored))
+        notes += own
     foreign = {
         r.detector.model for r in recipes if r.detected and not is_run(Path(r.detector.model))
     }
-    if any(source == COCO for source, _ in scored):
+    if any(store.identities[index][0] == COCO for index in scored):
         notes += [
             f"{name} does not list its training images. If it was trained on COCO train2017, it "
             "has seen most of val2014."
             for name in sorted(foreign)
         ]
-    return {role: len(images) for role, images in seen.items()}, notes
+    return counts, notes
+
+
+def _count(
+    overlaps: dict[Path, Overlap | None], model: str, images: int
+) -> tuple[int | None, list[str]]:
+    known = [overlap for overlap in overlaps.values() if overlap]
+    seen = {index for overlap in known for index in overlap.seen}
+    doubtful = {index for overlap in known for index in overlap.doubtful} - seen
+    namesakes = {index for overlap in known for index in overlap.namesakes} - seen
+    notes = [
+        f"{model}'s overlap with these images is unknown: {folder / TRAINED_ON_FILE} is missing "
+        "or damaged, or was so in the run that it began from."
+        for folder, overlap in overlaps.items()
+        if not overlap
+    ]
+    if doubtful:
+        notes.append(
+            f"{model}'s overlap with these images is unknown: its run lists only ids, and "
+            f"{len(doubtful):,} of these have one of them."
+        )
+    count = None if notes else len(seen)
+    if seen:
+        notes.append(f"{model} was trained on {len(seen):,} of these {images:,} images.")
+    if namesakes:
+        notes.append(
+            f"{model}'s training images share a name or id with {len(namesakes):,} of these, "
+            "which have another shape, photo or captions and do not count as overlap."
+        )
+    return count, notes
 
 
 def _helpers(recipes: Sequence[Recipe]) -> Iterator[tuple[str, Path]]:

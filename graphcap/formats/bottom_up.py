@@ -9,7 +9,7 @@ from zlib import error as ZlibError
 import numpy as np
 
 from graphcap.errors import GraphcapError
-from graphcap.formats.records import COCO, Context, ImageRecord, Object
+from graphcap.formats.records import BARE, Context, ImageRecord, Object
 from graphcap.formats.source import Input, Source
 from graphcap.graph.labels import UNLABELLED
 
@@ -67,4 +67,4 @@ def _record(name: str, boxes: np.ndarray, features: np.ndarray) -> ImageRecord:
     if not name.isdecimal():
         raise ValueError("its image id is not a whole number")
     objects = [Object(UNLABELLED, tuple(box)) for box in boxes.tolist()]
-    return ImageRecord(COCO, int(name), int(name), objects=objects, features=features)
+    return ImageRecord(BARE, int(name), objects=objects, features=features)

@@ -5,7 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
+from graphcap.formats.file_names import base_name, coco_id_of
 from graphcap.formats.records import (
+    BARE,
     COCO,
     PHOTO,
     Box,
@@ -15,10 +17,10 @@ from graphcap.formats.records import (
     Object,
     Relation,
     as_id,
-    coco_id_of,
     split_named,
 )
 from graphcap.formats.source import Input, Source
+from graphcap.formats.visual_genome import ImageData, genome_record, read_image_data
 
 
 class _Image(Struct, gc=False):
@@ -26,6 +28,9 @@ class _Image(Struct, gc=False):
     file_name: str | None = None
     width: float | None = None
     height: float | None = None
+    coco_id: int | None = None
+    cocoid: int | None = None
+    coco_url: str | None = None
 
 
 class _Category(Struct, gc=False):
@@ -40,6 +45,8 @@ class _Annotation(Struct, gc=False):
     bbox: Box | None = None
     category_id: int | None = None
     iscrowd: bool | None = False
+    is_precanned: bool | None = False
+    is_rejected: bool | None = False
     score: float = 1.0
 
 
@@ -60,23 +67,21 @@ class _File(Struct):
 
 
 def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageRecord]:
-    """Crowd regions are dropped, unless a relation refers to them."""
-    source, tally = Source.of(path), (context or Context()).tally
-    file = source.convert(source.document, _File)
+    """Drops crowd regions that no relation refers to, and the captions that VizWiz flags."""
+    source, context = Source.of(path), context or Context()
+    file, tally = source.convert(source.document, _File), context.tally
+    image_data = read_image_data(context.image_data) if context.image_data else {}
+    marks_masks = _marks_masks_as_crowds(source.document["annotations"])
     categories = {category.id: category.name for category in file.categories or ()}
     predicates = {category.id: category.name for category in file.rel_categories or ()}
     relations = file.rel_annotations or []
     related = {as_id(end) for item in relations for end in (item.subject_id, item.object_id)}
     has_boxes = file.categories is not None and not any(a.caption for a in file.annotations)
     # Graphs in this format come as train/_annotations.coco.json and so on.
-    split = split_named(source.path.parent.name) if source.name.startswith("_annot") else None
+    split = split_named(source.folder_name) if source.name.startswith("_annot") else None
 
     def record_of(image: _Image) -> ImageRecord:
-        image_id = as_id(image.id)
-        coco_id = coco_id_of(image.file_name or "")
-        if coco_id is None and isinstance(image_id, int):
-            coco_id = image_id
-        record = ImageRecord(PHOTO if coco_id is None else COCO, image_id, coco_id, image.file_name)
+        record = _identified(image, image_data)
         record.width, record.height, record.split = image.width or 0, image.height or 0, split
         record.objects = [] if has_boxes else None
         record.relations = [] if predicates else None
@@ -101,13 +106,15 @@ def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageReco
             records[image_id] = record_of(_Image(image_id))
         record = records[image_id]
         is_related = item.id is not None and as_id(item.id) in related
-        if item.caption is not None:
+        if item.is_precanned or item.is_rejected:
+            tally["captions dropped: flagged as precanned or rejected"] += 1
+        elif item.caption is not None:
             record.captions.append(item.caption)
         elif item.bbox is None or record.objects is None:
             raise fault("annotations", position, item, "has no caption, nor a box and a category")
         elif item.category_id is None or item.category_id not in categories:
             raise fault("annotations", position, item, f"has unlisted category {item.category_id}")
-        elif item.iscrowd and not is_related:
+        elif item.iscrowd and not is_related and not marks_masks:
             tally["objects dropped: crowd regions"] += 1
         else:
             if is_related and item.id is not None:
@@ -134,6 +141,34 @@ def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageReco
 
     for record in records.values():
         yield record.checked(source)
+
+
+def _identified(image: _Image, image_data: dict[int, ImageData]) -> ImageRecord:
+    """An image's `id` is the file's own. Only a field or a name says that it is COCO's."""
+    image_id, name = as_id(image.id), image.file_name or None
+    coco_id = image.cocoid if image.coco_id is None else image.coco_id
+    if coco_id is None:
+        coco_id = coco_id_of(name or "")
+    if coco_id is None and image.coco_url and "cocodataset.org" in image.coco_url:
+        coco_id = coco_id_of(image.coco_url)
+    if coco_id is not None:
+        return ImageRecord(COCO, image_id, coco_id, name)
+    if name and isinstance(image_id, int) and image_id in image_data:
+        record = genome_record(image_id, image_data)
+        if record.file_name == base_name(name):
+            return record
+    return ImageRecord(PHOTO if name else BARE, image_id, None, name)
+
+
+def _marks_masks_as_crowds(annotations: list[dict[str, Any]]) -> bool:
+    """Whether `iscrowd` only means "run-length mask", as in CVAT's and Datumaro's exports.
+
+    Those give each annotation `attributes`. In COCO, crowds are about 1% of the boxes.
+    """
+    crowds = [item for item in annotations if item.get("iscrowd") in (1, "1")]
+    masks = [item for item in crowds if isinstance(item.get("segmentation"), dict)]
+    is_cvat = bool(masks) and all("occluded" in (item.get("attributes") or ()) for item in masks)
+    return is_cvat or len(masks) > len(annotations) / 2 or len(crowds) == len(annotations)
 
 
 def coco_graphs(records: Iterable[ImageRecord]) -> dict[str, list[dict[str, Any]]]:

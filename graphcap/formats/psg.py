@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from graphcap.formats.records import COCO, Box, Context, ImageRecord, Object, Relation, base_name
+from graphcap.formats.file_names import base_name
+from graphcap.formats.records import COCO, Box, Context, ImageRecord, Object, Relation
 from graphcap.formats.source import Input, Source
 
 

@@ -1,26 +1,24 @@
 """What every reader yields: one record per image, as the file had it."""
 
 import math
-import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import PureWindowsPath
 from typing import Any, Self
 
 from msgspec import Struct
 
 from graphcap.errors import GraphcapError
+from graphcap.formats.file_names import as_text, coco_id_of
+from graphcap.formats.file_names import base_name as base_name
 from graphcap.formats.source import Source
 from graphcap.limits import MAX_CAPTION_CHARACTERS, MAX_OBJECTS, MAX_RELATIONS
 
-COCO, VISUAL_GENOME, PHOTO = "coco", "visual-genome", "photo"
+COCO, VISUAL_GENOME, PHOTO, BARE = "coco", "visual-genome", "photo", "id"
 SPLITS = ("train", "val", "test")
 
 ImageId = int | str
 Box = tuple[float, float, float, float]
-
-_COCO_NAME = re.compile(r"(?:COCO_[a-z]+\d{4}_)?(\d{12})\.\w+")
 
 
 class Object(Struct, array_like=True, gc=False):
@@ -46,6 +44,9 @@ class Relation(Struct, array_like=True, gc=False):
 
 class ImageRecord(Struct, array_like=True, gc=False):
     """One file's account of one image.
+
+    `coco_id` is set only where the file states it, or a name has COCO's pattern. The `source` of
+    any other image in a COCO-style file is `PHOTO` if it has a name, and `BARE` if not.
 
     `objects` and `relations` are None where the file says nothing of them, which is not the same
     as an empty list. A size of zero is unknown. `features` is an [objects, width] array, and
@@ -123,20 +124,9 @@ def as_id(value: ImageId) -> ImageId:
     return int(value) if value.isdecimal() and len(value) < 19 else value
 
 
-def base_name(path: str) -> str:
-    """The last part of a path or URL, with either kind of slash."""
-    return PureWindowsPath(path).name if "\\" in path else path.rpartition("/")[2]
-
-
-def coco_id_of(file_name: str) -> int | None:
-    """The number in a COCO file name."""
-    match = _COCO_NAME.fullmatch(base_name(file_name))
-    return int(match[1]) if match else None
-
-
 def photo_record(file_name: str) -> ImageRecord:
     """The record of an image known only by its photo."""
-    coco_id = coco_id_of(file_name)
+    file_name, coco_id = as_text(file_name), coco_id_of(file_name)
     if coco_id is None:
         return ImageRecord(PHOTO, file_name, file_name=file_name)
     return ImageRecord(COCO, coco_id, coco_id, file_name)
@@ -145,5 +135,6 @@ def photo_record(file_name: str) -> ImageRecord:
 def split_named(name: str) -> str | None:
     """The split that a word stands for. Karpathy's `restval` is training data."""
     name = name.strip().lower()
-    synonyms = {"restval": "train", "valid": "val", "validation": "val", "dev": "val"}
+    synonyms = {"restval": "train", "training": "train", "testing": "test"}
+    synonyms |= dict.fromkeys(("valid", "validation", "dev"), "val")
     return name if name in SPLITS else synonyms.get(name)

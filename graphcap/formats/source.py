@@ -27,6 +27,7 @@ class Source:
     def __init__(self, path: Path, member: str | None = None) -> None:
         self.path, self.member = path, member
         self.name = Path(member or path).name
+        self.folder_name = Path(member or "").parent.name or path.absolute().parent.name
 
     def __str__(self) -> str:
         return f"{self.path} ({self.member})" if self.member else str(self.path)

@@ -1,39 +1,61 @@
-"""Which images are in which split, as plain lists or in a Karpathy file."""
+"""Which images are in which split, as plain lists."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from graphcap.errors import GraphcapError
-from graphcap.formats.karpathy import read_karpathy
 from graphcap.formats.lists import read_column
-from graphcap.formats.records import ImageId, as_id, base_name, coco_id_of, split_named
+from graphcap.formats.records import split_named
 from graphcap.formats.source import Source
 
+LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 
-def read_splits(path: str | Path) -> dict[ImageId, str]:
-    """Each image's split, from a Karpathy file or a folder of train.txt, val.txt and test.txt."""
-    path = Path(path)
-    if path.is_dir() or path.suffix.lower() == ".txt":
-        files = sorted(path.glob("*.[tT][xX][tT]")) if path.is_dir() else [path]
-        named = [(file, split) for file in files if (split := split_named(file.stem))]
-        listed = [(key, split) for file, split in named for key in _image_ids(Source.of(file))]
-    else:
-        listed = [(record.image_id, str(record.split)) for record in read_karpathy(path)]
-    if not listed:
-        raise GraphcapError(f"{path} lists no image. Give train.txt, val.txt and test.txt.")
-    splits: dict[ImageId, str] = {}
-    for key, split in listed:
-        if splits.setdefault(key, split) != split:
-            raise GraphcapError(f"{path}: image {key} is in {splits[key]} and {split}. Keep one.")
+
+def lists_in(path: Path) -> dict[Path, str | None]:
+    """The lists in a folder, or this one, each with the split that its name gives."""
+    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    lists = {f: _split_of(f) for f in files if f.suffix.lower() in LIST_SUFFIXES}
+    return {file: split for file, split in lists.items() if not (split and _is_class_list(file))}
+
+
+def _split_of(file: Path) -> str | None:
+    """As in `val2017.txt`, `coco_test.txt` or `Flickr_8k.devImages.txt`."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", file.stem)
+    splits = set(filter(None, map(split_named, words)))
+    if splits == {"test", "val"} and "dev" in words:  # COCO's test-dev.
+        return "test"
+    return splits.pop() if len(splits) == 1 else None
+
+
+def _is_class_list(file: Path) -> bool:
+    """Pascal VOC has a `dog_train.txt` beside `train.txt`, which says where there are dogs."""
+    whole = file.with_stem(file.stem.rpartition("_")[2])
+    if whole == file or not whole.exists():
+        return False
+    return all(re.fullmatch(r"\S+ +(-1|0|1)", line) for _, line in Source(file).lines())
+
+
+def read_splits(path: str | Path) -> dict[str, str]:
+    """The split of each id or file name, as written, in a list or a folder of lists."""
+    splits: dict[str, str] = {}
+    for file, split in lists_in(Path(path)).items():
+        if split is None:
+            continue
+        if not (entries := list(_entries(Source.of(file)))):
+            raise GraphcapError(f"{file} lists no image. Fill it, or remove it.")
+        for entry in entries:
+            if splits.setdefault(entry, split) != split:
+                raise GraphcapError(
+                    f"{path}: image {entry} is in {splits[entry]} and {split}. Keep one."
+                )
     return splits
 
 
-def _image_ids(source: Source) -> Iterator[ImageId]:
+def _entries(source: Source) -> Iterator[str]:
     for number, cell in read_column(source, "image id"):
         if re.fullmatch(r"\d+\.0+", cell):  # A spreadsheet's spelling of a whole number.
             cell = cell.partition(".")[0]
         elif re.fullmatch(r"\d[\d.' \xa0\u202f]*(e\+?\d+)?", cell, re.I) and not cell.isdecimal():
             raise source.error(f"line {number}: '{cell}' is no image id. Write it in plain digits.")
-        coco_id = coco_id_of(cell)
-        yield as_id(base_name(cell)) if coco_id is None else coco_id
+        yield cell

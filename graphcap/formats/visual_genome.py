@@ -6,13 +6,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from graphcap.formats.file_names import base_name
 from graphcap.formats.records import (
     VISUAL_GENOME,
     Context,
     ImageRecord,
     Object,
     Relation,
-    base_name,
 )
 from graphcap.formats.source import Input, Source
 
@@ -62,6 +62,11 @@ def read_image_data(path: Input) -> dict[int, ImageData]:
     for position, value in source.records():
         image = source.convert(value, ImageData, f"record {position}")
         images[_id_of(image, source, position)] = image
+    uses = Counter(base_name(image.url or "") for image in images.values())
+    for image in images.values():
+        # A server's folders are not the user's, so they are kept only to tell names apart.
+        if image.url and "://" in image.url and uses[base_name(image.url)] == 1:
+            image.url = base_name(image.url)
     return images
 
 
@@ -72,7 +77,7 @@ def image_data_for(source: Source, context: Context) -> dict[int, ImageData]:
 
 def genome_record(image_id: int, image_data: dict[int, ImageData]) -> ImageRecord:
     data = image_data.get(image_id) or ImageData(0, 0)
-    name = base_name(data.url or f"{image_id}.jpg")
+    name = data.url or f"{image_id}.jpg"
     return ImageRecord(VISUAL_GENOME, image_id, data.coco_id, name, data.width, data.height)
 
 

@@ -12,7 +12,7 @@ from graphcap.data.splits import assign_splits
 from graphcap.data.store import is_store
 from graphcap.formats.records import Context, ImageRecord, photo_record
 from graphcap.preparation.config import PrepareConfig
-from graphcap.preparation.selection import photo_of, select_images
+from graphcap.preparation.selection import select_images
 from graphcap.vision.finder import PhotoFinder
 
 
@@ -52,15 +52,16 @@ class Collection:
         join.read(inputs.graphs, "graphs")
         join.read(inputs.captions, "captions")
         if inputs.images and not (inputs.graphs or inputs.captions):
-            for path in self.finder.paths:
-                name = path.relative_to(inputs.images.resolve()).as_posix()
-                join.add(photo_record(name), inputs.images)
+            for name in self.finder.names.values():
+                join.add(photo_record(name), str(inputs.images))
 
-        self.images = select_images(join, config.keep, self.finder, bool(inputs.captions))
+        self.images, self.photos = select_images(
+            join, config.keep, self.finder, bool(inputs.captions)
+        )
         self.has_objects = any(part.has_objects for parts in self.images.values() for part in parts)
         files = [path for path in inputs.captions + inputs.graphs if not is_store(path)]
         self.splits, self.splits_origin = assign_splits(
-            self.images, inputs.splits, files, config.splits, self.tally
+            self.images, join.images, inputs.splits, files, config.splits, self.tally
         )
         self.tally["images dropped: in no split"] += len(self.images) - len(self.splits)
         if cleaner.needs_counts:
@@ -68,9 +69,9 @@ class Collection:
             cleaner.keep_commonest(join.raw_records(training))
 
     def records(self) -> Iterator[ImageRecord]:
-        for key, parts in self.images.items():
+        for key in self.images:
             if key in self.splits:
-                record = self.join.merged(key, photo_of(key, parts, self.finder))
+                record = self.join.merged(key, self.photos.get(key))
                 record.split = self.splits[key]
                 yield record
 

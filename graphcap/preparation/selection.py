@@ -3,30 +3,60 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from graphcap.data.joining import Join, Key, Part
+from graphcap.data.grouping import Images, Key, Part, longest_name
+from graphcap.data.identity import undecided
+from graphcap.data.joining import Join
 from graphcap.errors import GraphcapError, some
-from graphcap.formats.records import COCO
+from graphcap.formats.file_names import NameIndex, coco_id_of, unescape_path
+from graphcap.formats.records import BARE, COCO
 from graphcap.vision.finder import PhotoFinder
 
 
-def photo_of(key: Key, parts: Sequence[Part], finder: PhotoFinder) -> Path | None:
-    names = [part.file_name for part in parts if part.file_name]
-    names += [f"{key[1]:012}.jpg"] if key[0] == COCO and isinstance(key[1], int) else []
-    found = next(filter(None, map(finder.find, names)), None) if finder.paths else None
-    return found or next((Path(part.photo) for part in parts if part.photo), None)
+def find_photos(images: Images, finder: PhotoFinder) -> dict[Key, Path]:
+    """The photo of each image that has one: from the folder, or else where its store had it."""
+    claims: dict[Path, list[tuple[str, Key]]] = {}
+    for key, parts in images.items() if finder.paths else ():
+        for name in _photo_names(key, parts):
+            if path := finder.find(name):
+                claims.setdefault(path, []).append((name, key))
+                break
+    photos = {
+        key: Path(unescape_path(part.photo))
+        for key, parts in images.items()
+        for part in reversed(parts)
+        if part.photo
+    }
+    for path, claimants in claims.items():
+        keys = [key for _, key in claimants]
+        closest = NameIndex(claimants).find(str(path)) if keys[1:] else keys
+        if len(closest) != 1:
+            rivals = (images[key][0] for key in closest or keys)
+            raise undecided(path, rivals, "Give --images the folders that the names have.")
+        photos[closest[0]] = path
+    return photos
+
+
+def _photo_names(key: Key, parts: Sequence[Part]) -> list[str]:
+    source, image_id = key
+    if source not in (COCO, BARE):
+        return [str(longest_name(parts))]
+    names = list(dict.fromkeys(part.file_name for part in parts if part.file_name))
+    if isinstance(image_id, int) and all(coco_id_of(name) is None for name in names):
+        names.append(f"{image_id:012}.jpg")
+    return [*names, str(image_id)] if source == BARE else names
 
 
 def select_images(
     join: Join, keep: str, finder: PhotoFinder, joins_captions: bool
-) -> dict[Key, tuple[Part, ...]]:
-    """Refuses a join that matches nothing."""
+) -> tuple[Images, dict[Key, Path]]:
+    """The images, and their photos. Refuses a join that matches nothing."""
     images, tally = join.images, join.context.tally
     files = some(name for name, _ in join.files)
 
     def having(test: Callable[[Part], bool]) -> set[Key]:
         return {key for key, parts in images.items() if any(map(test, parts))}
 
-    def only(keys: set[Key], reason: str, cure: str) -> dict[Key, tuple[Part, ...]]:
+    def only(keys: set[Key], reason: str, cure: str) -> Images:
         if not (kept := {key: parts for key, parts in images.items() if key in keys}):
             raise GraphcapError(f"{files}: every image has {reason}. {cure}")
         tally[f"images dropped: {reason}"] += len(images) - len(kept)
@@ -34,9 +64,11 @@ def select_images(
 
     if not images:
         raise GraphcapError(f"{files}: there is no image in there. Download or write it again.")
+    examples = {part.origin: part for parts in reversed(images.values()) for part in parts}
     by_id = (
-        "Files are joined on the COCO id, which for Visual Genome and GQA comes from "
-        "image_data.json beside them, or else on the file name. Give files of the same images."
+        f"They are like {some(examples.values())}. Files join on the COCO id or else on the file "
+        "name, and on their own ids only if one has no names. Give files of the same images. "
+        "Visual Genome's images get their COCO ids from --graphs image_data.json."
     )
     graphs, regions = having(lambda part: part.has_objects), having(lambda part: part.has_regions)
     labelled = having(lambda part: part.has_objects and not part.has_regions)
@@ -54,9 +86,10 @@ def select_images(
     if keep == "relations":
         related = having(lambda part: part.has_relations)
         images = only(related, "no annotated relations", "Give a file with relations.")
-    if finder.paths or keep == "photos":
-        found = {key for key, parts in images.items() if photo_of(key, parts, finder)}
-        if keep == "photos" or not graphs or not found:
-            cure = "Photos match by file name. Give the folder that holds them as --images."
-            images = only(found, "no photo", cure)
-    return images
+    photos = find_photos(images, finder)
+    if (finder.paths and not (graphs and photos)) or keep == "photos":
+        cure = "Photos match by file name. Give the folder that holds them as --images."
+        images = only(set(photos), "no photo", cure)
+    elif finder.paths:
+        tally["photos missing: not found under --images"] += len(images) - len(photos)
+    return images, photos

@@ -1,39 +1,58 @@
 """Finds the photo that an annotation names."""
 
+import filecmp
+from functools import cached_property
 from pathlib import Path
 
+from graphcap.data.identity import undecided
 from graphcap.errors import GraphcapError
-from graphcap.formats.records import base_name, coco_id_of
+from graphcap.formats.file_names import NameIndex, are_namesakes, coco_id_of, normal_path
 from graphcap.vision.photos import photo_size, photos_in
 
 
 class PhotoFinder:
-    """Matches the file names in annotations to the photos under a folder."""
+    """Matches the file names in annotations to the photos under a folder.
+
+    Attributes:
+        names: Each photo's path below the folder.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
         self.paths = photos_in(folder.resolve()) if folder else []
-        self._named: dict[str | int, list[Path]] = {}
+        depth = len(folder.resolve().parts) if folder else 0
+        self.names = {path: "/".join(path.parts[depth:]) for path in self.paths}
+        self._by_name = NameIndex((name, path) for path, name in self.names.items())
+        self._by_coco_id: dict[int | None, list[Path]] = {}
         for path in self.paths:
-            for key in self._keys(path.name):
-                self._named.setdefault(key, []).append(path)
+            if (coco_id := coco_id_of(path.name)) is not None:
+                self._by_coco_id.setdefault(coco_id, []).append(path)
 
-    @staticmethod
-    def _keys(name: str) -> list[str | int]:
-        """Its name, then its name as it may be after a conversion, then its COCO id."""
-        coco_id = coco_id_of(name)
-        stem = f"{name.rpartition('.')[0] or name}.*".lower()
-        return [name, stem] if coco_id is None else [name, stem, coco_id]
+    @cached_property
+    def _folders(self) -> set[str]:
+        return {part for name in self.names.values() for part in normal_path(name).split("/")[:-1]}
 
     def find(self, name: str) -> Path | None:
-        matches = (self._named.get(key) for key in self._keys(base_name(name)))
-        paths = next(filter(None, matches), [])
-        if len(paths) > 1:
-            paths = [path for path in paths if path.as_posix().endswith(f"/{name}")] or paths
-            if len({path.stat().st_size for path in paths}) > 1:
-                raise GraphcapError(
-                    f"{name} could be {paths[0]} or {paths[1]}. Give a folder with only one."
-                )
+        """The photo of this name, or else of its COCO id. Copies of one photo count as one."""
+        coco_id = coco_id_of(name)
+        if coco_id is not None and coco_id not in self._by_coco_id:
+            return None
+        paths = [path for path in self._by_name.find(name) if not self._is_elsewhere(name, path)]
+        paths = paths or [
+            path
+            for path in self._by_coco_id.get(coco_id, ())
+            if not are_namesakes(name, self.names[path])
+        ]
+        for other in paths[1:]:
+            if not filecmp.cmp(paths[0], other, shallow=False):
+                raise undecided(name, [paths[0], other], "Give a folder with only one.")
         return paths[0] if paths else None
+
+    def _is_elsewhere(self, name: str, path: Path) -> bool:
+        """`trip/1.jpg` is not the top folder's `1.jpg` if there is a `trip` below that."""
+        above = normal_path(name).split("/")[: -1 - self.names[path].count("/")]
+        if not above or above[-1] not in self._folders:
+            return False
+        return not NameIndex([(str(path), path)]).find(name)
 
     def size(self, name: str) -> tuple[int, int] | None:
         """The upright size of the photo at this path or of this name, if it can be read."""

@@ -14,7 +14,7 @@ from torch_geometric.loader import DataLoader
 from graphcap import GraphcapError, SceneGraphDataset, prepare
 from graphcap.data import writing
 from graphcap.data.dataset import read_batch
-from graphcap.data.store import Store
+from graphcap.data.store import Store, write_manifest
 from graphcap.graph.views import Spatial
 from graphcap.prefetch import HOST, to_device
 
@@ -49,6 +49,7 @@ def test_a_huge_feature_file_is_never_loaded(photo_store, tmp_path):
     shutil.copytree(photo_store, tmp_path / "store")
     with (tmp_path / "store" / "features.f16").open("ab") as file:
         file.truncate(18 << 30)  # Sparse, so it takes no disk.
+    write_manifest(tmp_path / "store", Store(photo_store).manifest)
     tracemalloc.start()
     store = Store(tmp_path / "store")
     batch = read_batch(store, np.arange(8))

@@ -10,6 +10,7 @@ from toy import write
 
 from graphcap import GraphcapError, SceneGraphDataset, prepare
 from graphcap.formats import source
+from graphcap.formats.file_names import coco_id_of
 from graphcap.formats.karpathy import read_karpathy
 from graphcap.formats.lists import read_aliases
 from graphcap.formats.source import Source
@@ -110,7 +111,8 @@ def test_karpathy_joins_on_cocoid_and_trains_on_restval(tmp_path):
 )
 def test_split_lists_as_people_save_them(text, tmp_path):
     (tmp_path / "val.txt").write_text(text, newline="")
-    assert read_splits(tmp_path) == {1: "val", 2: "val"}
+    first, (second, split) = read_splits(tmp_path).items()
+    assert (first, coco_id_of(second) or int(second), split) == (("1", "val"), 2, "val")
 
 
 @pytest.mark.parametrize("line", ["9.00001E+06", "9,000,010", "9.000.010"])

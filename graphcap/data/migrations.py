@@ -1,0 +1,23 @@
+"""Reads a store of format 1 as one of today's."""
+
+from collections.abc import Iterable
+
+from graphcap.data.identity import Identity
+from graphcap.formats.file_names import coco_id_of
+from graphcap.formats.records import BARE, COCO, PHOTO
+
+_FORMATS_WITH_OWN_IDS = ("COCO", "bottom-up", "prepared store")
+
+
+def migrate_identities(images: Iterable[Identity], formats: Iterable[str]) -> None:
+    """Format 1 has any whole id of a COCO-style file as `coco_id`. Only a name confirms one.
+
+    Each image keeps the id that it is reported under. `formats` are those of the store's inputs.
+    """
+    if not any(kind.startswith(_FORMATS_WITH_OWN_IDS) for kind in formats):
+        return
+    for image in images:
+        is_confirmed = coco_id_of(image.file_name or "") is not None
+        if image.source == COCO and image.coco_id is not None and not is_confirmed:
+            image.source = PHOTO if image.file_name else BARE
+            image.image_id, image.coco_id = image.coco_id, None
