@@ -1,6 +1,6 @@
 """From photos to scene graphs: objects, then features, then relations."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from hashlib import file_digest
 from pathlib import Path
@@ -58,14 +58,34 @@ class GraphBuilder:
         same = (own.model, own.size) == (ours.model, ours.size)
         return self.detector if same else load_detector(own, self.device)
 
-    @property
+    @cached_property
     def extractor_name(self) -> str:
-        """A detector run is named by its weights, since its folder gets copied and moved."""
-        detector = self.recipe.detector.model_copy()
-        if is_run(folder := Path(detector.model)):
+        return self._name_features(self.recipe, lambda: self.detector)
+
+    def _name_features(self, recipe: Recipe, detector: Callable[[], Detector]) -> str:
+        """A name that differs wherever the features would."""
+        features, model = recipe.features, recipe.detector.model
+        if features.kind == "none":
+            return "none"
+        if features.backbone != "detector":
+            return self.extractor(features).name
+        if is_run(folder := Path(model)):  # By its weights, since its folder gets copied and moved.
             with (folder / WEIGHTS_FILE).open("rb") as weights:
-                detector.model = f"run {file_digest(weights, 'blake2b').hexdigest()[:12]}"
-        return self.recipe.features.extractor(detector)
+                model = f"run {file_digest(weights, 'blake2b').hexdigest()[:12]}"
+        where = f"at {recipe.detector.size} px{detector().map_note}"
+        return f"{features.kind} from the detector {model} {where}"
+
+    @cached_property
+    def relation_features(self) -> FeatureConfig:
+        """How to make the features that the relation model was trained on."""
+        assert self.relations is not None
+        recipe, wanted = self.relations.recipe, self.relations.manifest.extractor
+        if self._name_features(recipe, lambda: self.relation_detector) != wanted:
+            raise GraphcapError(
+                f"The relation model reads features of the kind '{wanted}', which graphcap cannot "
+                "make from photos. Prepare its data again, and train it on that."
+            )
+        return recipe.features
 
     @property
     def needs_photos(self) -> bool:
@@ -82,7 +102,8 @@ class GraphBuilder:
             graph = self.extractor(features).grid(batch.maps(features))
         elif given is None:
             limits = self.recipe.detector.min_score, self.recipe.detector.max_objects
-            graph = batch.detections(self.detector).best(*limits)
+            found = batch.detections(self.detector)
+            graph = found.best(*limits, drop_duplicates=self.recipe.drops_duplicates)
         else:
             graph = to_device(given, self.device)
         if features.kind == "regions":
@@ -98,7 +119,11 @@ class GraphBuilder:
     def extractor(self, config: FeatureConfig) -> Extractor:
         key = config.model_dump_json(exclude={"union"})
         if key not in self._extractors:
-            self._extractors[key] = Extractor(config, self.device)
+            # A default and its value, spelled out, are one extractor.
+            new = Extractor(config, self.device)
+            settled = config.model_copy(update={"size": new.size, "stride": new.stride})
+            same = settled.model_dump_json(exclude={"union"})
+            self._extractors[key] = self._extractors.setdefault(same, new)
         return self._extractors[key]
 
 
@@ -131,6 +156,6 @@ class PhotoBatch:
         relations = self.builder.relations
         if relations is None or not relations.uses_pixels:
             return graph.replace(features=graph.box[:, :0]), None
-        config = relations.recipe.features
+        config = self.builder.relation_features
         extractor, maps = self.builder.extractor(config), self.maps(config, for_relations=True)
         return extractor.regions(graph, maps), extractor.square(maps)

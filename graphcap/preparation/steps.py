@@ -35,9 +35,13 @@ def steps_to_run(
     if not (detected or features.kind != "none" or config.relations.model):
         return None
     reuses_detector = earlier and not detected and not config.detector.model_fields_set
+    detector = earlier.detector if earlier and reuses_detector else config.detector
+    if detected and detector.min_score and detector.drop_duplicates is None:
+        # A threshold asks for the photo's objects. Without one, the papers' regions are wanted.
+        detector = detector.model_copy(update={"drop_duplicates": True})
     return Recipe(
         detected=detected and features.kind != "grid",
-        detector=earlier.detector if earlier and reuses_detector else config.detector,
+        detector=detector,
         features=features,
         relations=config.relations,
     )
@@ -47,9 +51,11 @@ def combined_recipe(earlier: Recipe | None, steps: Recipe) -> Recipe:
     """The steps that have just run, with those of an input store whose results are still there."""
     if earlier is None or steps.replaces_objects:
         return steps
+    # The objects are still the earlier ones, with or without their duplicates.
+    kept = {"drop_duplicates": earlier.detector.drop_duplicates} if earlier.detected else {}
     return Recipe(
         detected=earlier.detected,
-        detector=steps.detector,
+        detector=steps.detector.model_copy(update=kept),
         features=earlier.features if steps.features.kind == "none" else steps.features,
         relations=steps.relations if steps.relations.model else earlier.relations,
     )

@@ -18,6 +18,7 @@ from graphcap.vision.config import DetectorConfig
 from graphcap.vision.detection import Detector
 from graphcap.vision.faster_rcnn import FasterRCNN
 from graphcap.vision.hugging_face import HuggingFaceDetector
+from graphcap.vision.libraries import format_1_stage
 from graphcap.vision.photos import load_photo
 
 
@@ -40,7 +41,10 @@ class DetectionRun(Run[DetectionConfig, FasterRCNN]):
 
     def build_model(self) -> FasterRCNN:
         trained = self.folder is not None and (self.folder / WEIGHTS_FILE).exists()
-        return FasterRCNN(self.config.model, self.names, load_weights=not trained)
+        config = self.config.model
+        if config.stage is None and self.folder is not None:
+            config = config.model_copy(update={"stage": format_1_stage(config)})
+        return FasterRCNN(config, self.names, load_weights=not trained)
 
     def average_precision(self, store: Store, indices: np.ndarray) -> dict[str, float]:
         def work(share: np.ndarray) -> list[tuple]:

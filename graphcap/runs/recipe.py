@@ -28,6 +28,12 @@ class Recipe(Settings):
     def replaces_objects(self) -> bool:
         return self.detected or self.features.kind == "grid"
 
+    @property
+    def drops_duplicates(self) -> bool:
+        """Unless told, a model gets what it was trained on: annotations have no duplicates."""
+        asked = self.detector.drop_duplicates
+        return not self.detected if asked is None else asked
+
     def within(self, folder: Path) -> "Recipe":
         """This recipe, pointing at the copies of its runs that a store or run carries."""
         recipe = self.model_copy(deep=True)

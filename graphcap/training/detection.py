@@ -36,7 +36,10 @@ class DetectionObjective(Objective[DetectionRun]):
     @classmethod
     def new_run(cls, config: DetectionConfig, store: Store) -> DetectionRun:
         names = names_in(store, cls.training_images(store))
-        return DetectionRun(config, RunManifest(task=DetectionRun.task), names)
+        config.model.stage = None  # Another run's config, as a preset, brings its own.
+        run = DetectionRun(config, RunManifest(task=DetectionRun.task), names)
+        config.model.stage = run.model.spec.stage
+        return run
 
     def load(self, indices: np.ndarray) -> list[tuple[Image.Image, SceneGraph]]:
         batch = read_batch(self.store, indices, features=False).relabel(self.run.names)

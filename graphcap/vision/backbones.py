@@ -1,68 +1,42 @@
-"""Convolutional backbones from timm or torchvision."""
+"""A network from pixels to one feature map."""
 
 from itertools import pairwise
-from pathlib import Path
 
 import torch
 from torch import Tensor, nn
 
+from graphcap.vision import libraries
 from graphcap.vision.config import BackboneConfig
-from graphcap.vision.hub import is_local, unavailable
-
-_IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225)}
+from graphcap.vision.hub import unavailable
 
 
 class Backbone(nn.Module):
-    """Normalised [photos, 3, height, width] in; one map of `out_channels` at the stride out."""
+    """Normalised [photos, 3, height, width] in; [photos, out_channels, rows, columns] out.
 
-    def __init__(self, config: BackboneConfig, load_weights: bool = True) -> None:
+    What the config leaves open is taken from the model, and `spec` holds the outcome.
+    """
+
+    def __init__(
+        self, config: BackboneConfig, load_weights: bool = True, *, stage: int | None = None
+    ) -> None:
         super().__init__()
-        library, _, name = config.backbone.partition("/")
         pretrained = config.pretrained and load_weights
-        build = _from_torchvision if library == "torchvision" else _from_timm
-        if Path(config.backbone).is_dir():
-            name = f"local-dir:{config.backbone}"
-        elif library not in ("timm", "torchvision"):
-            name = config.backbone
+        library, name = libraries.locate(config.backbone)
         try:
-            self.body, self.out_channels, statistics = build(name, config.stride, pretrained)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise unavailable(config.backbone, "--set features.backbone=", error) from None
-        self.mean, self.std = list(statistics["mean"]), list(statistics["std"])
+            if library == "timm":
+                self.body, self.spec = libraries.from_timm(name, config, pretrained, stage)
+            elif library == "torchvision":
+                self.body, self.spec = libraries.from_torchvision(name, config, pretrained)
+            else:
+                self.body, self.spec = libraries.from_transformers(name, config)
+        except (AssertionError, OSError, RuntimeError, ValueError) as error:
+            raise unavailable(config.backbone, f"--set {config.section}.backbone=", error) from None
+        self.out_channels = self.spec.channels
 
     def forward(self, pixels: Tensor) -> Tensor:
         result = self.body(pixels)
-        return result[-1] if isinstance(result, list) else result
-
-
-def _from_timm(name: str, stride: int, pretrained: bool) -> tuple[nn.Module, int, dict]:
-    import timm
-
-    with torch.device("meta"):
-        outline = timm.create_model(name, features_only=True)
-    strides, on_hub = outline.feature_info.reduction(), outline.pretrained_cfg.get("hf_hub_id")
-    if pretrained and on_hub and not name.startswith("local-dir:"):
-        is_local(on_hub, "model.safetensors", "pytorch_model.bin")  # Raises where timm would retry.
-    if stride not in strides:
-        raise ValueError(f"it has no feature map of stride {stride}")
-    body = timm.create_model(
-        name, pretrained=pretrained, features_only=True, out_indices=[strides.index(stride)]
-    )
-    return body, body.feature_info.channels()[0], _IMAGENET | body.pretrained_cfg
-
-
-def _from_torchvision(name: str, stride: int, pretrained: bool) -> tuple[nn.Module, int, dict]:
-    from torchvision import models
-
-    model = models.get_model(name, weights="DEFAULT" if pretrained else None)
-    if isinstance(model, models.VGG):
-        body = model.features[: -1 if stride == 16 else None]
-    elif isinstance(model, models.ResNet):
-        body = nn.Sequential(*list(model.children())[: -3 if stride == 16 else -2])
-    else:
-        raise ValueError("of torchvision's models, only VGGs and ResNets serve as backbones")
-    last = [module for module in body.modules() if isinstance(module, nn.Conv2d)][-1]
-    return body, last.out_channels, _IMAGENET
+        result = result[-1] if isinstance(result, list) else result
+        return result.permute(0, 3, 1, 2) if self.spec.channels_last else result
 
 
 @torch.no_grad()

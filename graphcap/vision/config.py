@@ -1,10 +1,12 @@
 """Settings of the detectors and the feature extractor."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
 from graphcap.settings import Precision, Settings
+
+USUAL_SIZE = 448
 
 
 class DetectorConfig(Settings):
@@ -12,15 +14,27 @@ class DetectorConfig(Settings):
     """A Hugging Face detection model, a folder that holds one, or a detector run."""
     min_score: float = Field(default=0.0, ge=0, le=1)
     max_objects: int = Field(default=36, ge=1, le=1000)
+    drop_duplicates: bool | None = None
+    """Keep one detection of each object. By default yes, except in `prepare` without a
+    `min_score`. A model that was trained on detected objects gets them as its store did.
+    """
     size: int = Field(default=576, ge=32)
     """The short side, for Hugging Face models that take any size. A run has its own."""
     precision: Precision = "auto"
 
 
 class BackboneConfig(Settings):
+    section: ClassVar[str] = "features"
+    usual_stride: ClassVar[int] = 32
+    pads: ClassVar[bool] = False
+    """Whether photos are padded to fit a backbone, so that any `size` will do."""
+
     backbone: str = "timm/resnet50.a1_in1k"
-    """`timm/NAME`, `torchvision/NAME` (a VGG or a ResNet), or a folder with a timm model."""
-    stride: Literal[16, 32] = 32
+    """`timm/NAME`, `torchvision/NAME` (a VGG or a ResNet), a Hugging Face model, or a folder."""
+    stride: int | None = Field(default=None, ge=1)
+    """Of the feature map. By default, the backbone's that is nearest to the usual one."""
+    size: int | None = Field(default=None, ge=32)
+    """Photos are resized to this square. By default the backbone's own if it has one, or 448."""
     pretrained: bool = True
 
 
@@ -28,24 +42,18 @@ class FeatureConfig(BackboneConfig):
     """With `backbone = "detector"`, features come from the detector's own pass."""
 
     kind: Literal["regions", "grid", "none"] = "regions"
-    size: int = Field(default=448, ge=32)
-    """Photos are resized to this square."""
     union: bool = False
     """Also keep each photo's feature map, from which relation models pool union boxes."""
     precision: Precision = "auto"
 
-    def extractor(self, detector: DetectorConfig) -> str:
-        """A name that differs wherever the features would."""
-        if self.backbone == "detector":
-            return f"{self.kind} from the detector {detector.model} at {detector.size} px"
-        weights = "" if self.pretrained else " (random weights)"
-        return f"{self.kind} from {self.backbone}{weights} at {self.size} px, stride {self.stride}"
-
 
 class FasterRCNNConfig(BackboneConfig):
-    stride: Literal[16, 32] = 16
+    section, usual_stride, pads = "model", 16, True
+
     size: int = Field(default=592, ge=32)
     """The long side."""
+    stage: int | None = Field(default=None, ge=0)
+    """timm's index of the feature map, which training records."""
     anchors: list[int] = Field(default_factory=lambda: [32, 64, 128, 256, 512], min_length=1)
     channels: int = Field(default=512, ge=1)
     """A wider feature map is projected down to this."""

@@ -8,9 +8,10 @@ from PIL import Image
 from torch import nn
 
 from graphcap.graph.geometry import area, iou
-from graphcap.graph.indexing import rank_in_group
+from graphcap.graph.indexing import place_in_run
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.vision.duplicates import duplicates
 from graphcap.vision.stacks import Stacks
 
 
@@ -20,12 +21,16 @@ class Detections(NamedTuple):
     maps: Stacks | None
     """For each photo [channels, rows, columns] over all of it, from the detector's backbone."""
 
-    def best(self, min_score: float, max_objects: int) -> SceneGraph:
+    def best(
+        self, min_score: float, max_objects: int, *, drop_duplicates: bool = False
+    ) -> SceneGraph:
         """Each photo's objects that are confident enough, most confident first."""
-        score = self.graph.score.masked_fill(area(self.graph.box) <= 0, -1)
-        kept = (score >= min_score) & (rank_in_group(self.graph.batch, score) < max_objects)
-        order = score.argsort(descending=True, stable=True)
-        return self.graph.subgraph(order[kept[order]])
+        kept = (self.graph.score >= min_score) & (area(self.graph.box) > 0)
+        order = self.graph.score.argsort(descending=True, stable=True)
+        graph = self.graph.subgraph(order[kept[order]])
+        if drop_duplicates:
+            graph = graph.subgraph(~duplicates(graph))
+        return graph.subgraph(place_in_run(graph.batch) < max_objects)
 
     def classify(self, given: SceneGraph) -> SceneGraph:
         """A batch's boxes, each labelled as the detection that best joins overlap and score."""
@@ -41,6 +46,8 @@ class Detections(NamedTuple):
 
 class Detector(nn.Module, ABC):
     names: Labels
+    map_note = ""
+    """For the name of features from its map, where the detector's name does not say it all."""
 
     @abstractmethod
     def detect(self, photos: Sequence[Image.Image]) -> Detections:

@@ -27,7 +27,8 @@ class _Trunk(nn.Module):
 
     def __init__(self, config: FasterRCNNConfig, load_weights: bool) -> None:
         super().__init__()
-        self.backbone = Backbone(config, load_weights).requires_grad_(not config.freeze_backbone)
+        self.backbone = Backbone(config, load_weights, stage=config.stage)
+        self.backbone.requires_grad_(not config.freeze_backbone)
         wide = self.backbone.out_channels
         self.out_channels = min(wide, config.channels)
         self.narrow = nn.Conv2d(wide, self.out_channels, 1) if wide > config.channels else None
@@ -50,10 +51,13 @@ class FasterRCNN(Detector):
         super().__init__()
         self.names, self.config = names, config
         trunk = _Trunk(config, load_weights)
+        self.spec = spec = trunk.backbone.spec
+        self.map_note = "" if config.stride in (None, spec.stride) else f", stride {spec.stride}"
         self.network = detection.FasterRCNN(
             trunk,
-            image_mean=trunk.backbone.mean,
-            image_std=trunk.backbone.std,
+            image_mean=list(spec.mean),
+            image_std=list(spec.std),
+            size_divisible=spec.size if spec.fixed_size else 32,
             rpn_anchor_generator=AnchorGenerator((tuple(config.anchors),), ((0.5, 1.0, 2.0),)),
             rpn_pre_nms_top_n_train=6 * config.proposals,
             rpn_pre_nms_top_n_test=6 * config.proposals,
@@ -96,6 +100,6 @@ class FasterRCNN(Detector):
                 SceneGraph(found["labels"], box, found["scores"].float(), names=self.names)
             )
             # The input was padded at its right and bottom.
-            rows, columns = (-(-side // self.config.stride) for side in pixels.shape[1:])
+            rows, columns = (-(-side // self.spec.stride) for side in pixels.shape[1:])
             maps.append(self.network.backbone.last_map[..., :rows, :columns])
         return Detections(SceneGraph.collate(graphs), Stacks(maps, [[n] for n in range(len(maps))]))

@@ -12,7 +12,7 @@ from graphcap.graph.indexing import Padding
 from graphcap.graph.labels import UNLABELLED, Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.vision.backbones import Backbone, freeze_for_inference
-from graphcap.vision.config import FeatureConfig
+from graphcap.vision.config import USUAL_SIZE, FeatureConfig
 from graphcap.vision.pooling import stacked_region_features
 from graphcap.vision.stacks import Stacks, normalised
 
@@ -22,20 +22,31 @@ class Extractor:
 
     def __init__(self, config: FeatureConfig, device: torch.device) -> None:
         self.config, self.device, self.backbone = config, device, None
-        self.cells = config.size // config.stride
+        self.size, self.stride = config.size or USUAL_SIZE, config.stride or config.usual_stride
         if config.backbone != "detector":
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)  # Random weights, too, must be repeatable.
                 self.backbone = Backbone(config).to(device)
             freeze_for_inference(self.backbone, compute_dtype(config.precision, device))
+            self.size, self.stride = self.backbone.spec.size, self.backbone.spec.stride
+        self.cells = max(self.size // self.stride, 1)
+
+    @property
+    def name(self) -> str:
+        """A name that differs wherever its own backbone's features would."""
+        assert self.backbone is not None
+        config, weights = self.config, "" if self.config.pretrained else " (random weights)"
+        where = f"at {self.size} px, stride {self.stride}{self.backbone.spec.note}"
+        return f"{config.kind} from {config.backbone}{weights} {where}"
 
     @torch.no_grad()
     def maps(self, photos: Sequence[Image.Image]) -> Stacks:
         """A [channels, rows, columns] map for each photo."""
-        backbone, side = self.backbone, self.config.size
+        backbone, side = self.backbone, self.size
         assert backbone is not None
         stacks = Stacks.of(photos, lambda _: (side, side), self.device, on_cpu=4)
-        mean, std = ([255 * value for value in part] for part in (backbone.mean, backbone.std))
+        spec = backbone.spec
+        mean, std = ([255 * value for value in part] for part in (spec.mean, spec.std))
         with autocast(self.config.precision, self.device):
             maps = [backbone(normalised(pixels, mean, std)) for pixels in stacks.tensors]
         return Stacks(maps, stacks.places)

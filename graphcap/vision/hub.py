@@ -4,7 +4,10 @@ Left alone, the hub's client retries for minutes where there is none, even if it
 """
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from graphcap.errors import GraphcapError
 
@@ -33,3 +36,42 @@ def is_local(model: str, *files: str) -> bool:
             raise OSError(error) from None
         log.info(f"Downloading {model}, once.")
     return all(cached)
+
+
+@contextmanager
+def _quiet_loading() -> Iterator[None]:
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_pretrained(auto_class: Any, name: str, *, unused: str | None = None) -> tuple[Any, Any]:
+    """The image processor and the model. Only its part called `unused` may lack weights."""
+    from transformers import AutoImageProcessor
+
+    local = is_local(name, "config.json", "preprocessor_config.json", "model.safetensors")
+    options = {"local_files_only": local, "trust_remote_code": False}
+    with _quiet_loading():
+        processor = AutoImageProcessor.from_pretrained(name, **options)
+        model, loading = auto_class.from_pretrained(
+            name, dtype="float32", output_loading_info=True, **options
+        )
+    if missing := [key for key in loading["missing_keys"] if unused not in key.split(".")]:
+        raise ValueError(f"its files lack {len(missing)} of its weights")
+    return processor, model
+
+
+def pixel_statistics(processor: Any) -> tuple[list[float], list[float]]:
+    """The mean and the deviation by which a processor normalises bytes."""
+    scale = processor.rescale_factor if processor.do_rescale else 1
+    given = (processor.image_mean, processor.image_std) if processor.do_normalize else ([0], [1])
+    mean, std = ([value / scale for value in part] for part in given)
+    return mean, std

@@ -1,7 +1,7 @@
 """Photos of unlike shapes, as the few stacks that a network can take at once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
@@ -26,6 +26,16 @@ def normalised(pixels: Tensor, mean: Sequence[float], std: Sequence[float]) -> T
     """A stack of bytes as floats, by a mean and a deviation for each channel."""
     shift, scale = torch.tensor([mean, std], device=pixels.device).float()[..., None, None]
     return pixels.float().sub_(shift).div_(scale)
+
+
+def stack_places(
+    shapes: Sequence[Hashable], device: torch.device, on_cpu: int = 1
+) -> list[list[int]]:
+    """The places of the photos that share each stack."""
+    groups = defaultdict(list)
+    for place, shape in enumerate(shapes):
+        groups[shape, 0 if is_asynchronous(device) else place // on_cpu].append(place)
+    return list(groups.values())
 
 
 class Stacks(NamedTuple):
@@ -53,12 +63,10 @@ class Stacks(NamedTuple):
             return np.asarray(resized(photo, size_for(photo.size)))
 
         arrays = list(ahead(pixels, photos, len(photos), torch.get_num_threads()))
-        groups = defaultdict(list)
-        for place, array in enumerate(arrays):
-            groups[array.shape, 0 if is_asynchronous(device) else place // on_cpu].append(place)
-        stacks = (np.stack([arrays[place] for place in group]) for group in groups.values())
+        places = stack_places([array.shape for array in arrays], device, on_cpu)
+        stacks = (np.stack([arrays[place] for place in group]) for group in places)
         tensors = [torch.from_numpy(stack).to(device).permute(0, 3, 1, 2) for stack in stacks]
-        return cls(tensors, list(groups.values()))
+        return cls(tensors, places)
 
     def in_order(self, parts: Sequence[Tensor]) -> Tensor:
         """[photos, ...], from one result for each stack."""
