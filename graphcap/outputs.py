@@ -110,9 +110,10 @@ def check_folder(path: Path, layout: Layout, *, overwrite: bool, inputs: Inputs 
     _check_not_a_part(path)
     if not overwrite:
         raise GraphcapError(f"{path} holds earlier work. Choose another, or pass --overwrite.")
-    known = {*own, *(folder for file in own for folder in file.parents), *map(_draft_of, own)}
-    replaced = [found for entry in _entries(path, layout) for found in (entry, *entry.rglob("*"))]
-    if foreign := sorted(set(replaced) - known):
+    known = {*own, *(folder for file in own for folder in file.parents)}
+    drafts = {_draft_of(Path(name)).name for name in (RUN.marker, *RUN.files)}  # Left by a kill.
+    replaced = {found for entry in _entries(path, layout) for found in (entry, *entry.rglob("*"))}
+    if foreign := sorted(found for found in replaced - known if drafts.isdisjoint(found.parts)):
         raise GraphcapError(
             f"graphcap did not write {some(foreign, 3)}, and needs that place to replace {path}. "
             "Move it, or choose another folder."
@@ -128,7 +129,7 @@ def own_files(folder: Path, layout: Layout) -> list[Path]:
     files, parts = [folder / name for name in layout.files if (folder / name).is_file()], []
     try:
         manifest = json.loads(marker.read_bytes())
-    except ValueError:  # A damaged marker is ours if other files of ours lie beside it.
+    except (ValueError, OSError):  # A damaged marker is ours if other files of ours lie beside it.
         return [marker, *files] if files else []
     if not isinstance(manifest, dict) or "format_version" not in manifest:
         return []
@@ -178,7 +179,7 @@ def beside(path: Path, suffix: str) -> Path:
 
 
 def _draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.partial")
+    return path.parent / f".{path.name}.partial"
 
 
 @contextmanager
@@ -208,14 +209,10 @@ def sole_writer(path: Path, *, wait: bool = False) -> Iterator[None]:
 def whole_file(path: Path) -> Iterator[Path]:
     """As `output_file` without its checks, for a file inside a folder that the caller holds."""
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = _draft_of(path)
-    try:
-        yield draft
+    with draft_folder(path) as folder:  # A library may write temporary files beside its own.
+        yield (draft := folder / path.name)
         _sync(draft)
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any, indent: int | None = None) -> None:
@@ -231,8 +228,9 @@ def _sync(file: Path) -> None:
 @contextmanager
 def draft_folder(path: Path) -> Iterator[Path]:
     """An empty folder beside `path`, for as long as the block lasts."""
-    draft = beside(path, "partial")
+    draft = _draft_of(path.resolve())
     shutil.rmtree(draft, ignore_errors=True)
+    draft.unlink(missing_ok=True)
     draft.mkdir(parents=True)
     try:
         yield draft

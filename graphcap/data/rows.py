@@ -1,9 +1,11 @@
 """Float16 arrays of one shape in a flat file: appended while preparing, memory-mapped after."""
 
 import math
+from hashlib import file_digest
 from pathlib import Path
 
 import numpy as np
+from xxhash import xxh3_128
 
 
 class RowFile:
@@ -33,6 +35,13 @@ class RowFile:
         self.unmap()
         with self.path.open("ab") as file:
             file.truncate(count * self._row_bytes)
+
+    def digest(self) -> str:
+        """Of the shape and every value. There may be many gigabytes, so the hash is a fast one."""
+        if not len(self):
+            return ""
+        with self.path.open("rb") as file:
+            return f"{self.shape} {file_digest(file, xxh3_128).hexdigest()}"
 
     def unmap(self) -> None:
         """Windows cannot resize, rename or remove a mapped file. The next read maps it again."""

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from hashlib import blake2b, file_digest
+from hashlib import blake2b
 from itertools import accumulate, chain, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from xxhash import xxh3_128
 
 from graphcap.data.rows import RowFile
 from graphcap.data.store import IMAGES_FILE, SCHEMA
@@ -48,10 +47,8 @@ class ImageWriter:
             kind: tuple(getattr(self, kind)) for kind in ("objects", "predicates", "attributes")
         }
         self._hash.update(repr(names).encode())
-        for rows in filter(len, arrays):
-            with rows.path.open("rb") as values:  # Many gigabytes, which blake2b is too slow for.
-                self._hash.update(repr(rows.shape).encode())
-                self._hash.update(file_digest(values, xxh3_128).digest())
+        for rows in arrays:
+            self._hash.update(rows.digest().encode())
         columns = ("images", "objects", "relations", "attributes", "captions", "photos")
         counts = {split: {key: self.counts[split][key] for key in columns} for split in SPLITS}
         return {"digest": self._hash.hexdigest(), "counts": counts, **names}

@@ -27,7 +27,8 @@ from graphcap.runs.saved_config import read_whole_config, write_config
 from graphcap.training.relations import Coverage, gold_counts
 
 TENTHS = tuple(step / 10 for step in range(11))
-LEVEL = 0.05
+LEVEL = 0.1
+"""One-sided, over all values tried. A needless change costs little, as it is between equals."""
 
 Measure = Callable[[float], tuple[float, np.ndarray]]
 """For a value, its score and each image's share of it."""

@@ -22,7 +22,7 @@ def gain_p_values(gains: np.ndarray, resamples: int = 2000) -> np.ndarray:
     """For [candidates, images] gains over one baseline, the chance of each if none were better.
 
     A one-sided sign-flip test, corrected for the choice among candidates by their largest
-    statistic (Westfall and Young). Gains on fewer than five images do not get under 0.05.
+    statistic (Westfall and Young). Gains on n images alone never get under 2⁻ⁿ.
     """
     scaled = gains / np.linalg.norm(gains, axis=1, keepdims=True).clip(min=1e-9)
     generator, images = np.random.default_rng(0), gains.shape[1]

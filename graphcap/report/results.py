@@ -20,12 +20,10 @@ def files_read(
     """What a pipeline reads for these inputs, besides the files of stores and runs."""
     yield detector
     yield from plug_in_files(encoder)
-    for kind, item in expand(paths):
-        if kind == "photo":
-            yield item[1]
-        else:
-            yield item
-            yield from (file for pattern in _COMPANIONS for file in item.parent.glob(pattern))
+    items = list(expand(paths))
+    yield from (item[1] if kind == "photo" else item for kind, item in items)
+    for folder in {item.parent for kind, item in items if kind == "file"}:
+        yield from (file for pattern in _COMPANIONS for file in folder.glob(pattern))
 
 
 def files_behind(results: Iterable[Result]) -> Iterator[str | Path | None]:

@@ -20,12 +20,21 @@ def test_two_processes_reach_the_weights_and_scores_of_one(store, tmp_path):
         f"    settings = {settings} | {{'decoder.name': name}}\n"
         f"    graphcap.train({str(store)!r}, {str(tmp_path)!r} + '/two-' + name, "
         "overrides=settings, device='cpu')\n"
+        # The last again: stopped as it replaces itself, and resumed.
+        "from unittest.mock import patch\n"
+        "from contextlib import suppress\n"
+        f"run = {str(store)!r}, {str(tmp_path)!r} + '/two-' + name\n"
+        "stop = patch('graphcap.training.loop.Trainer._validate', side_effect=KeyboardInterrupt)\n"
+        "with stop, suppress(KeyboardInterrupt):\n"
+        "    graphcap.train(*run, overrides=settings, overwrite=True, device='cpu')\n"
+        "graphcap.train(*run, overrides=settings, resume=True, device='cpu')\n"
         "for name in ('two-lstm', 'relations'):\n"
         f"    run = {str(tmp_path)!r} + '/' + name\n"
         f"    result = graphcap.evaluate(run, {str(store)!r}, metrics='cider', device='cpu')\n"
         "    open(run + '.scores', 'w').write(repr(result))\n"
     )
     in_two_processes(script)
+    assert not list(tmp_path.glob("*.unfinished"))
     for name in names:
         one, two = tmp_path / f"one-{name}", tmp_path / f"two-{name}"
         train(store, one, overrides=settings | {"decoder.name": name}, device="cpu")

@@ -29,12 +29,20 @@ def _shared_code_digest() -> str:
     return files_digest(f for f in files if _WITHOUT_EFFECT.isdisjoint(f.relative_to(root).parts))
 
 
+@cache
+def _features_digest(data: Path, modified: int) -> str:
+    return Store(data).features.digest()
+
+
 def fingerprint(values: dict[str, Any], data: Path, init: Path | None) -> str:
     """The same for all seeds of a system."""
     config = CaptioningConfig.resolve(values)
     settings = config.model_dump(exclude={"train": {"checkpoint_every", "seed"}})
-    code = [_shared_code_digest(), library_digest(config.encoder.name)]
-    return _digest(settings, config.encoder.name, data, init, code)
+    more = [_shared_code_digest(), library_digest(config.encoder.name)]
+    store = Store(data)
+    if store.manifest.format_version == 1 and len(store.features):  # Its digest omits them.
+        more.append(_features_digest(data.resolve(), store.features.path.stat().st_mtime_ns))
+    return _digest(settings, config.encoder.name, data, init, more)
 
 
 def format_1_fingerprint(values: dict[str, Any], data: Path, init: Path | None) -> str:
@@ -50,10 +58,10 @@ def format_1_fingerprint(values: dict[str, Any], data: Path, init: Path | None) 
 
 
 def _digest(
-    settings: dict[str, Any], encoder: str, data: Path, init: Path | None, code: list[str]
+    settings: dict[str, Any], encoder: str, data: Path, init: Path | None, more: list[str]
 ) -> str:
     manifest = Store(data).manifest
-    parts = [settings, manifest.digest, manifest.extractor, source_digest(encoder), *code]
+    parts = [settings, manifest.digest, manifest.extractor, source_digest(encoder), *more]
     digest = blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=16)
     if init:
         digest.update((init / WEIGHTS_FILE).read_bytes())
