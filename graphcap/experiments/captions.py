@@ -130,7 +130,7 @@ class CaptionTest:
             {names[label] for label in labels[score >= _SURE]} - {UNLABELLED}
             for labels, score in zip(lists["label"], lists["score"], strict=True)
         ]
-        return grounding_scores(captions, objects, names) | scores
+        return grounding_scores(captions, objects, names, tokenizer=self.tokenizer) | scores
 
 
 def evaluate_captioner(

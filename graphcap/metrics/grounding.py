@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from graphcap.formats.lists import read_aliases
-from graphcap.text.tokenizer import tokenize
+from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
 _IRREGULAR = {"people": "person", "men": "man", "women": "woman", "children": "child"}
 _IRREGULAR |= {"mice": "mouse", "geese": "goose", "knives": "knife", "calves": "calf"}
@@ -21,14 +21,16 @@ def _plurals(word: str) -> list[str]:
 class ObjectFinder:
     """Finds the objects of a label set in a caption, by name, plural or synonym."""
 
-    def __init__(self, labels: Iterable[str]) -> None:
+    def __init__(self, labels: Iterable[str], tokenizer: Tokenizer = DEFAULT_TOKENIZER) -> None:
         synonyms = read_aliases(Path(__file__).with_name("synonyms.txt"))
         self.kind = {label: synonyms.get(label, label) for label in labels}
         kinds = set(self.kind.values())
         names = {name: kind for name, kind in synonyms.items() if kind in kinds}
         names |= {kind: kind for kind in kinds} | self.kind
         self.phrases = {
-            tuple(tokenize(name)): kind for name, kind in names.items() if tokenize(name)
+            tuple(words): kind
+            for name, kind in names.items()
+            if (words := tokenizer.tokenize(name))
         }
         for (*start, last), kind in list(self.phrases.items()):
             for plural in _plurals(last):
@@ -53,16 +55,22 @@ class ObjectFinder:
 
 
 def grounding_scores(
-    captions: Sequence[str], objects: Sequence[Iterable[str]], labels: Iterable[str]
+    captions: Sequence[str],
+    objects: Sequence[Iterable[str]],
+    labels: Iterable[str],
+    *,
+    tokenizer: Tokenizer = DEFAULT_TOKENIZER,
 ) -> dict[str, float]:
     """Percentages, given each image's object labels and all that the data set has.
 
     `chair_i`: of the objects that captions name, those not in their graph. `chair_s`: captions
     with such an object. `object_recall`: of the graphs' kinds of object, those that are named.
     """
-    finder, named, invented, guilty, covered, present = ObjectFinder(labels), 0, 0, 0, 0, 0
+    finder = ObjectFinder(labels, tokenizer)
+    named, invented, guilty, covered, present = 0, 0, 0, 0, 0
     for caption, own in zip(captions, objects, strict=True):
-        kinds, mentions = {finder.kind[label] for label in own}, finder.mentions(tokenize(caption))
+        kinds = {finder.kind[label] for label in own}
+        mentions = finder.mentions(tokenizer.tokenize(caption))
         wrong = sum(mention not in kinds for mention in mentions)
         named, invented, guilty = named + len(mentions), invented + wrong, guilty + bool(wrong)
         covered, present = covered + len(kinds.intersection(mentions)), present + len(kinds)

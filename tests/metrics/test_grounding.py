@@ -1,6 +1,7 @@
 import pytest
 
 from graphcap.metrics.grounding import ObjectFinder, distinct_share, grounding_scores
+from graphcap.text.tokenizer import get_tokenizer
 
 LABELS = ["person", "dog", "hot dog", "bus", "elephant", "orange", "cat", "dining table"]
 
@@ -23,3 +24,9 @@ def test_scores():
     scores = grounding_scores(captions, [["person", "dog"], ["bus", "person"], ["cat"]], LABELS)
     assert scores == pytest.approx({"chair_i": 25, "chair_s": 100 / 3, "object_recall": 60})
     assert distinct_share(["a", "a", "b", "c"]) == 75
+
+
+@pytest.mark.parametrize(("name", "recall"), [("unicode", 0), ("latin", 100)])
+def test_labels_are_read_with_the_captions_tokenizer(name, recall):
+    scores = grounding_scores(["ein bar"], [["bär"]], ["bär"], tokenizer=get_tokenizer(name))
+    assert scores["object_recall"] == recall
