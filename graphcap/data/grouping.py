@@ -5,14 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
 
-from graphcap.data.identity import Catalog, Identity, may_be_coco_ids, shapes_differ, undecided
+from graphcap.data.identity import (
+    Catalog,
+    Identity,
+    disown_namesakes,
+    may_be_coco_ids,
+    shapes_differ,
+    undecided,
+)
 from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import (
     SPELLINGS,
-    are_namesakes,
     base_name,
     caseless_stem,
     coco_id_of,
+    is_plain_number,
     normal_path,
     tails,
 )
@@ -21,7 +28,6 @@ from graphcap.formats.records import BARE, COCO, PHOTO, VISUAL_GENOME, ImageId, 
 Key = tuple[str, ImageId]
 """An image's source and its id. No two images of a store have the same."""
 
-_NAME_THE_FOLDERS = "If they are two photos, write each one's folder in its file name."
 _position = attrgetter("position")
 
 
@@ -43,7 +49,7 @@ Images = dict[Key, tuple[Part, ...]]
 
 def group_parts(parts: Sequence[Part]) -> Images:
     """Each image's parts. Their order decides the order of the result, and nothing else."""
-    _disown_namesakes(parts)
+    disown_namesakes(parts)
     images: Images = {}
     for group in _by_name(parts):
         _add(images, _key_of(group), group)
@@ -54,6 +60,7 @@ def group_parts(parts: Sequence[Part]) -> Images:
     bare = [part for part in parts if part.is_bare]
     for key, part in list(_by_id(bare, images)):
         _add(images, key, [part])
+    _refuse_other_photos(images)
     return _with_short_ids(images) if named or bare else images
 
 
@@ -67,23 +74,6 @@ def _add(images: Images, key: Key, parts: Iterable[Part]) -> None:
     images[key] = (*images.get(key, ()), *parts)
 
 
-def _disown_namesakes(parts: Sequence[Part]) -> None:
-    """A file that has `left/000000000001.jpg` beside a `right/` one numbers its photos itself."""
-    first: dict[int, Part] = {}
-    origins = set()
-    for part in parts:
-        name = part.file_name or ""
-        if part.coco_id is not None and name != base_name(name) and coco_id_of(name) is not None:
-            other = first.setdefault(part.coco_id, part)
-            if are_namesakes(name, str(other.file_name)):
-                origins |= {part.origin, other.origin}
-    for part in parts if origins else ():
-        name = part.file_name or ""
-        if coco_id_of(name) is not None and "coco" not in name.lower() and part.origin in origins:
-            part.source, part.coco_id = PHOTO, None
-            part.image_id = name if part.image_id == coco_id_of(name) else part.image_id
-
-
 def _by_name(parts: Sequence[Part]) -> list[list[Part]]:
     """The parts that have a name and no COCO id, with all others of that name."""
     if all(part.coco_id is not None or not part.file_name for part in parts):
@@ -93,14 +83,12 @@ def _by_name(parts: Sequence[Part]) -> list[list[Part]]:
         if part.file_name and (part.coco_id is None or coco_id_of(part.file_name) is None):
             stem = caseless_stem(base_name(normal_path(part.file_name)))
             by_stem.setdefault(stem, []).append(part)
-    groups = [
+    return [
         group
         for alike in by_stem.values()
         for group in _by_path(alike)
         if any(part.coco_id is None for part in group)
     ]
-    _refuse_other_photos(groups)
-    return groups
 
 
 def _by_path(parts: list[Part]) -> Iterable[list[Part]]:
@@ -140,31 +128,29 @@ def _by_path(parts: list[Part]) -> Iterable[list[Part]]:
     return groups.values()
 
 
-def _refuse_other_photos(groups: Iterable[list[Part]]) -> None:
-    """Cameras and exports repeat names, so the rest of two graphs must not contradict theirs."""
+def _refuse_other_photos(images: Images) -> None:
+    """Cameras and exports repeat names and ids, so two graphs must not contradict each other."""
     compared, reshaped = 0, []
-    for group in groups:
+    for (source, _), group in images.items():
         first, *others = [p for p in group if p.has_objects and not p.has_regions] or group[:1]
         for part in others:
-            if first.source == part.source == VISUAL_GENOME:
+            is_certain = source == COCO and not all(is_plain_number(p.file_name) for p in group)
+            if is_certain or first.source == part.source == VISUAL_GENOME:
                 continue
-            if (
-                first.source == part.source
-                and first.split
-                and part.split not in (None, first.split)
-            ):
-                raise GraphcapError(
-                    f"{first} and {part} have one name, but are in {first.split} and {part.split}. "
-                    f"{_NAME_THE_FOLDERS} If they are one, remove one."
-                )
+            if source != COCO and first.split and part.split not in (None, first.split):
+                raise _unlike(first, part, f"are in {first.split} and {part.split}")
             compared += 1
             if shapes_differ(first.aspect, part.aspect):
                 reshaped.append((first, part))
     if len(reshaped) > compared / 10:  # Large sets record a few sizes wrongly.
-        raise GraphcapError(
-            "{} and {} have one name, but different shapes. ".format(*reshaped[0])
-            + f"{_NAME_THE_FOLDERS} If they are one, correct the size."
-        )
+        raise _unlike(*reshaped[0], "have different shapes")
+
+
+def _unlike(first: Part, second: Part, difference: str) -> GraphcapError:
+    return GraphcapError(
+        f"{first} and {second} seem to be one photo, but {difference}. If they are two, give each "
+        "a file name with its folder. If they are one, make the files agree."
+    )
 
 
 def _key_of(group: Sequence[Part]) -> Key:

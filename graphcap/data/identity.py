@@ -14,12 +14,14 @@ from msgspec import Struct
 from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import (
     NameIndex,
+    are_namesakes,
     base_name,
     caseless_stem,
     coco_id_of,
     has_photo_suffix,
+    is_plain_number,
 )
-from graphcap.formats.records import ImageId, ImageRecord, as_id
+from graphcap.formats.records import PHOTO, ImageId, ImageRecord, as_id
 
 K = TypeVar("K", bound=Hashable)
 
@@ -54,13 +56,29 @@ def undecided(subject: object, candidates: Iterable[object], cure: str) -> Graph
     return GraphcapError(f"{subject} could be {first} or {second}. {cure}")
 
 
+def disown_namesakes(identities: Sequence[Identity]) -> None:
+    """Where `left/000000000001.jpg` meets a `right/` one, such names give no COCO id."""
+    numbered = [known for known in identities if is_plain_number(known.file_name)]
+    first: dict[tuple[str | None, int | None], Identity] = {}
+    origins = set()
+    for known in sorted(numbered, key=lambda known: -len(known.file_name or "")):
+        for scope in (known.origin, None):  # Its own file, and then all.
+            other = first.setdefault((scope, known.coco_id), known)
+            names = str(known.file_name), str(other.file_name)
+            if are_namesakes(*names, in_one_file=known.origin == other.origin):
+                origins |= {known.origin, other.origin}
+    for known in numbered:
+        if known.origin in origins:
+            known.source, known.coco_id = PHOTO, None
+
+
 def are_consecutive(ids: Iterable[ImageId]) -> bool:
     """Whether these ids were counted off. COCO uses under a third of the numbers in its range."""
     numbers = {image_id for image_id in ids if isinstance(image_id, int)}
     return len(numbers) >= 8 and len(numbers) > 0.75 * (max(numbers) - min(numbers) + 1)
 
 
-def may_be_coco_ids(ids: Iterable[ImageId], coco_ids: Iterable[int]) -> bool:
+def may_be_coco_ids(ids: Iterable[ImageId], coco_ids: Iterable[ImageId]) -> bool:
     return not are_consecutive(ids) or are_consecutive(coco_ids)
 
 
@@ -68,6 +86,10 @@ def shapes_differ(first: float, second: float) -> bool:
     """Whether two aspect ratios are not one photo's, be it resized, turned or made square."""
     ratios = sorted(max(aspect, 1 / aspect) if aspect else 1 for aspect in (first, second))
     return ratios[0] > 1 and ratios[1] > 1.05 * ratios[0]
+
+
+def _stem_as_id(file_name: str) -> ImageId:
+    return as_id(caseless_stem(base_name(file_name)))
 
 
 class Reading(NamedTuple, Generic[K]):
@@ -114,10 +136,10 @@ class Catalog(Generic[K]):
         if coco_id is not None and coco_id in self.by_coco_id:
             return [self.by_coco_id[coco_id]]
         keys = list(dict.fromkeys(self._by_name.find(name))) if name else []
-        if coco_id is None:
-            return keys
-        keys = [key for key in keys if all(known.coco_id is None for known in self.images[key])]
-        return keys or ([self._by_bare_id[coco_id]] if coco_id in self._by_bare_id else [])
+        if coco_id is not None:
+            keys = [key for key in keys if all(known.coco_id is None for known in self.images[key])]
+        bare_id = _stem_as_id(name or "") if coco_id is None else coco_id
+        return keys or ([self._by_bare_id[bare_id]] if bare_id in self._by_bare_id else [])
 
     def find(self, name: str | None, coco_id: int | None, origin: object) -> K | None:
         """The image that `origin` means by this name and COCO id, if it is here."""
@@ -195,7 +217,7 @@ class Catalog(Generic[K]):
             if known.image_id != known.coco_id:
                 own.setdefault(known.origin, []).append((known.image_id, key))
             if known.coco_id is None and known.file_name:
-                stems.append((as_id(caseless_stem(base_name(known.file_name))), key))
+                stems.append((_stem_as_id(known.file_name), key))
         beside = {origin: pairs for origin, pairs in own.items() if origin in (near or ())}
         files = list((beside or own).values())
         together = reading("own", [pair for pairs in files for pair in pairs], _ID_RANK)

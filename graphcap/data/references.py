@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from graphcap.data.identity import Catalog, Identity
+from graphcap.data.identity import Catalog, Identity, disown_namesakes
 from graphcap.errors import GraphcapError, some
 from graphcap.formats.file_names import coco_id_of
 from graphcap.formats.recognition import recognise
@@ -21,12 +21,12 @@ def match_references(
         raise source.error(f"it holds {kind.name}. Give COCO captions or a Karpathy file.")
     truths: dict[ImageId, list[str]] = {}
     images: dict[ImageId, list[Identity]] = {}
-    keys: dict[ImageId, ImageId] = {}
     for record in kind.read(source, Context()):
         if written := [caption for caption in record.captions if caption.strip()]:
-            key = keys.setdefault(record.file_name or record.image_id, record.image_id)
+            key = record.file_name or record.image_id
             truths.setdefault(key, []).extend(written)
             images.setdefault(key, []).append(Identity.of(record, str(source)))
+    disown_namesakes([known for identities in images.values() for known in identities])
     found = Catalog(images).match([_identity(result, str(results)) for result in captioned])
     if unknown := [r.image_id for r, key in zip(captioned, found, strict=True) if key is None]:
         raise GraphcapError(
@@ -37,8 +37,8 @@ def match_references(
     for image, result in zip(found, captioned, strict=True):
         if image is not None and matched.setdefault(image, result) is not result:
             raise GraphcapError(
-                f"{results}: image {image} has two captions, as {matched[image].image_id} and as "
-                f"{result.image_id}. Keep one."
+                f"{results}: image {images[image][0].image_id} has two captions, as "
+                f"{matched[image].image_id} and as {result.image_id}. Keep one."
             )
     captions = [result.caption for result in captioned]
     return captions, [truths[key] for key in matched], list(truths.values())

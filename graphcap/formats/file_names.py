@@ -12,7 +12,7 @@ T = TypeVar("T")
 _SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|bmp|gif|tiff?|p[pgbn]m|hei[cf]|avif|jp2)$", re.I)
 # COCO's ids have at most six digits, which tells its 2017 names from dates and barcodes.
 _COCO_NAME = re.compile(r"COCO_[a-z]+\d{4}_(\d{12})(?:\.\w+)?|0{6}(\d{6})\.\w+", re.I)
-_COCO_PATH = re.compile(r"coco|(train|val|test|unlabeled)20(14|15|17)", re.I)
+_COCO_FOLDER = re.compile(r"(train|val|test|unlabeled)(2014|2015|2017)")
 _STRAY_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 _ESCAPED = "file:"
 
@@ -32,11 +32,27 @@ def coco_id_of(file_name: str) -> int | None:
     return int(match[1] or match[2]) if match else None
 
 
-def are_namesakes(first: str, second: str) -> bool:
-    """Whether two names in COCO's pattern are different photos, in folders that are not COCO's."""
-    if first == second or _COCO_PATH.search(first) or _COCO_PATH.search(second):
+def is_plain_number(file_name: str | None) -> bool:
+    """Whether a name has COCO's pattern of 2017, which any numbered photo may have by chance."""
+    return base_name(file_name or "").startswith("0") and coco_id_of(file_name or "") is not None
+
+
+def are_namesakes(first: str, second: str, *, in_one_file: bool = False) -> bool:
+    """Whether two names that give one COCO id are different photos, as their folders show."""
+    if first == second or not (is_plain_number(first) and is_plain_number(second)):
         return False
-    return not NameIndex([(first, first)]).find(second)
+    one, other = _COCO_FOLDER.search(first), _COCO_FOLDER.search(second)
+    if one and other:  # COCO moved images between the years, but has each once in a year.
+        return one[2] == other[2] and one[1] != other[1]
+    if in_one_file:
+        return caseless_stem(normal_path(first)) != caseless_stem(normal_path(second))
+    return not (one or other or "coco" in (first + second).lower() or paths_match(first, second))
+
+
+def paths_match(first: str, second: str) -> bool:
+    """Whether one is the end of the other, in any spelling."""
+    short, long = sorted((f"/{caseless_stem(normal_path(p))}" for p in (first, second)), key=len)
+    return long.endswith(short)
 
 
 def as_text(name: str) -> str:

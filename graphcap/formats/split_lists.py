@@ -14,7 +14,7 @@ LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 
 def lists_in(path: Path) -> dict[Path, str | None]:
     """The lists in a folder, or this one, each with the split that its name gives."""
-    files = sorted(path.glob("[!.]*")) if path.is_dir() else [path]
+    files = sorted(path.glob("[!.]*")) if path.is_dir() else [Source.of(path).path]
     lists = {f: _split_of(f) for f in files if f.suffix.lower() in LIST_SUFFIXES}
     return {file: split for file, split in lists.items() if not (split and _is_class_list(file))}
 

@@ -7,14 +7,23 @@ from graphcap.data.grouping import Images, Key, Part, longest_name
 from graphcap.data.identity import undecided
 from graphcap.data.joining import Join
 from graphcap.errors import GraphcapError, some
-from graphcap.formats.file_names import NameIndex, coco_id_of, unescape_path
+from graphcap.formats.file_names import (
+    NameIndex,
+    coco_id_of,
+    normal_path,
+    paths_match,
+    unescape_path,
+)
 from graphcap.formats.records import BARE, COCO
 from graphcap.vision.finder import PhotoFinder
+
+_Claims = dict[Path, list[tuple[str, Key]]]
+"""For each photo, the images that found it, with the name that each found it by."""
 
 
 def find_photos(images: Images, finder: PhotoFinder) -> dict[Key, Path]:
     """The photo of each image that has one: from the folder, or else where its store had it."""
-    claims: dict[Path, list[tuple[str, Key]]] = {}
+    claims: _Claims = {}
     for key, parts in images.items() if finder.paths else ():
         for name in _photo_names(key, parts):
             if path := finder.find(name):
@@ -26,7 +35,7 @@ def find_photos(images: Images, finder: PhotoFinder) -> dict[Key, Path]:
         for part in reversed(parts)
         if part.photo
     }
-    for path, claimants in claims.items():
+    for path, claimants in _in_their_own_folders(claims, finder).items():
         keys = [key for _, key in claimants]
         closest = NameIndex(claimants).find(str(path)) if keys[1:] else keys
         if len(closest) != 1:
@@ -34,6 +43,20 @@ def find_photos(images: Images, finder: PhotoFinder) -> dict[Key, Path]:
             raise undecided(path, rivals, "Give --images the folders that the names have.")
         photos[closest[0]] = path
     return photos
+
+
+def _in_their_own_folders(claims: _Claims, finder: PhotoFinder) -> _Claims:
+    """If the folder of photos is the `cats` of some `cats/1.jpg`, it has no `dogs/2.jpg`."""
+    above = {
+        name: paths_match(name, str(path))
+        for path, claimants in claims.items()
+        for name, _ in claimants
+        if normal_path(name).count("/") > finder.names[path].count("/")
+    }
+    if not any(above.values()):
+        return claims
+    kept = {path: [c for c in own if above.get(c[0], True)] for path, own in claims.items()}
+    return {path: claimants for path, claimants in kept.items() if claimants}
 
 
 def _photo_names(key: Key, parts: Sequence[Part]) -> list[str]:

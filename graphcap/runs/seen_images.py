@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from graphcap.data.identity import LAST_COCO_ID, Catalog, Identity, are_consecutive, may_be_coco_ids
 from graphcap.data.store import Store
+from graphcap.formats.file_names import is_plain_number
 from graphcap.formats.records import BARE, COCO, PHOTO, VISUAL_GENOME, ImageId
 from graphcap.runs.trained_on import TrainedOn, Traits, read_trained_on, traits_of
 
@@ -50,6 +51,9 @@ def _by_coco_id(record: TrainedOn, store: Store, indices: Sequence[int]) -> set[
     trained = coco_ids | set(bare if may_be_coco_ids(bare, store.catalog.by_coco_id) else ())
     if not may_be_coco_ids((i.image_id for i in store.images if i.is_bare), record.coco):
         coco_ids = set()
+    numbered = [image.coco_id for image in store.images if is_plain_number(image.file_name)]
+    if not may_be_coco_ids(filter(None, numbered), trained):
+        trained = trained.difference(numbered)
     by_source = {COCO: trained, BARE: coco_ids, VISUAL_GENOME: genome_ids}
     return {
         index

@@ -6,7 +6,13 @@ from pathlib import Path
 
 from graphcap.data.identity import undecided
 from graphcap.errors import GraphcapError
-from graphcap.formats.file_names import NameIndex, are_namesakes, coco_id_of, normal_path
+from graphcap.formats.file_names import (
+    NameIndex,
+    are_namesakes,
+    coco_id_of,
+    normal_path,
+    paths_match,
+)
 from graphcap.vision.photos import photo_size, photos_in
 
 
@@ -52,7 +58,7 @@ class PhotoFinder:
         above = normal_path(name).split("/")[: -1 - self.names[path].count("/")]
         if not above or above[-1] not in self._folders:
             return False
-        return not NameIndex([(str(path), path)]).find(name)
+        return not paths_match(name, str(path))
 
     def size(self, name: str) -> tuple[int, int] | None:
         """The upright size of the photo at this path or of this name, if it can be read."""

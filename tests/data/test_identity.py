@@ -60,6 +60,7 @@ def test_files_join_on_names_however_they_number_and_spell_them(names, tmp_path)
         ["a.jpg", "b.jpg"],
         ["left/1.jpg", "right/1.jpg"],
         ["left/000000000001.jpg", "right/000000000001.jpg"],
+        ["train2017/000000000001.jpg", "val2017/000000000001.jpg"],
     ],
 )
 def test_files_that_each_count_from_one_stay_apart(names, tmp_path):
@@ -200,6 +201,9 @@ def test_a_photo_goes_only_to_the_image_whose_path_it_has(tmp_path):
     joined(tmp_path, graphs, images=tmp_path / "photos", overrides=NO_FEATURES)
     expected = [str(photos[0]), None, None, None, None, str(photos[3]), str(photos[4])]
     assert Store(tmp_path / "store").photos == expected
+    graphs = boxes(tmp_path / "b.json", ["cats/1.jpg", "dogs/4.jpg"])
+    joined(tmp_path, graphs, images=tmp_path / "photos" / "cats", overrides=NO_FEATURES)
+    assert Store(tmp_path / "store").photos == [str(photos[0]), None]
 
 
 @pytest.mark.parametrize(
@@ -230,6 +234,13 @@ def test_a_result_that_repeats_or_contradicts_a_name_is_refused(result, message,
     file = write(tmp_path / "r.json", [r | {"caption": "a"} for r in ({"image_id": 1}, result)])
     with pytest.raises(GraphcapError, match=message):
         match_references(file, references)
+
+
+def test_numbered_frames_of_two_folders_are_scored_apart(tmp_path):
+    names = ["000000000001.jpg", "right/000000000001.jpg"]
+    references = captions(tmp_path / "c.json", names, ["first", "second"])
+    file = write(tmp_path / "r.json", [{"image_id": n, "caption": "a"} for n in names[::-1]])
+    assert match_references(file, references)[1] == [["second"], ["first"]]
 
 
 def test_flagged_captions_are_left_out(tmp_path):

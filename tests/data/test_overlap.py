@@ -73,8 +73,9 @@ def test_own_ids_are_not_cocos(format_one, tmp_path):
         stored(tmp_path / "a", [None] * 20),
         stored(tmp_path / "b", [None], ids=[10]),
     )
-    stores = [coco, bare, own, as_format_one(own), counted_off]
-    assert [overlap(store, tmp_path) for store in stores] == [len(COCO_IDS), 1, 0, 0, 0]
+    frames = stored(tmp_path / "frames", [f"{n:012}.jpg" for n in range(20)])
+    stores = [coco, bare, own, as_format_one(own), counted_off, frames]
+    assert [overlap(store, tmp_path) for store in stores] == [len(COCO_IDS), 1, 0, 0, 0, 0]
 
 
 def test_a_format_one_run_finds_its_own_data_and_no_other(tmp_path):
