@@ -5,60 +5,66 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from graphcap.formats.boxes import (
+    GUESSED_SIZES,
+    UNIT,
+    Size,
+    boxes_of,
+    count_overruns,
+    extent,
+    rescale,
+    size_of,
+)
 from graphcap.formats.lists import clean_name
-from graphcap.formats.records import VISUAL_GENOME, ImageRecord, Object
+from graphcap.formats.records import VISUAL_GENOME, Box, ImageRecord, Object
 from graphcap.graph.overlaps import pairwise_iou
 
 SAME_OBJECT_IOU = 0.7
 SAME_REGION_IOU = 0.5
-_OVERRUN = 1.1
 
 
 def settle_sizes(
-    parts: Sequence[ImageRecord], photo_size: tuple[int, int] | None, tally: Counter[str]
-) -> tuple[float, float]:
+    parts: Sequence[ImageRecord], photo_size: Size | None, tally: Counter[str]
+) -> Size:
     """Rescales all parts' boxes to one size, and returns it.
 
     Each source has its own copy of a photo, so sizes are only shared within a source and id.
     """
+    known = next(filter(None, map(size_of, parts)), photo_size)
     origins: dict[object, list[ImageRecord]] = {}
     for part in sorted(parts, key=lambda part: not part.objects):
         origins.setdefault((part.source, part.image_id), []).append(part)
-    width = height = 0.0
+    size: Size | None = None
     for group in origins.values():
-        recorded = next(((p.width, p.height) for p in group if p.width and p.height), None)
+        recorded = next(filter(None, map(size_of, group)), None)
         for part in group:
-            own = (part.width, part.height) if part.width and part.height else recorded
-            if part.objects:
+            own = size_of(part) or recorded
+            if (part.width, part.height) == UNIT:
+                rescale(part, UNIT, own := known or UNIT)
+            elif part.objects:
                 own = _believable_size(part, group, own, photo_size, tally)
-            if not width:
-                width, height = own or photo_size or (0, 0)
-            elif own and own != (width, height):
-                across, down = width / own[0], height / own[1]
-                for item in part.objects or ():
-                    x0, y0, x1, y1 = item.box
-                    item.box = x0 * across, y0 * down, x1 * across, y1 * down
-    return width, height
+            if size is None:
+                size = own or photo_size
+            elif own and own != size:
+                rescale(part, own, size)
+    return size or (0, 0)
 
 
 def _believable_size(
     part: ImageRecord,
     group: list[ImageRecord],
-    recorded: tuple[float, float] | None,
-    photo_size: tuple[int, int] | None,
+    recorded: Size | None,
+    photo_size: Size | None,
     tally: Counter[str],
-) -> tuple[float, float]:
+) -> Size:
     """Visual Genome records some sizes wrongly, and there the boxes and the photo decide."""
     if recorded and part.source != VISUAL_GENOME:
         return recorded
-    boxes = [item.box for member in group for item in member.objects or ()]
+    boxes, counted = boxes_of(*group), part is group[0]
 
-    def fits(size: tuple[float, float]) -> bool:
-        right, bottom = size[0] * _OVERRUN, size[1] * _OVERRUN
-        overrun = len([box for box in boxes if box[2] > right or box[3] > bottom])
-        return overrun <= max(1, len(boxes) // 5)
+    def fits(size: Size) -> bool:
+        return count_overruns(boxes, size) <= max(1, len(boxes) // 5)
 
-    counted = part is group[0]
     if photo_size and (recorded is None or _is_other_photo(photo_size, recorded, boxes)):
         tally["sizes replaced: taken from the photo"] += counted
         return photo_size
@@ -67,22 +73,23 @@ def _believable_size(
     if recorded and fits(recorded[::-1]):
         tally["sizes replaced: width and height were swapped"] += counted
         return recorded[::-1]
-    tally["sizes guessed from the boxes: unknown, or too small for them"] += counted
-    return max(1, *(box[2] for box in boxes)), max(1, *(box[3] for box in boxes))
+    tally[GUESSED_SIZES] += counted
+    return extent(boxes)
 
 
-def _is_other_photo(
-    photo: tuple[int, int], recorded: tuple[float, float], boxes: Sequence[Sequence[float]]
-) -> bool:
+def _is_other_photo(photo: Size, recorded: Size, boxes: list[Box]) -> bool:
     """Whether the boxes belong to the photo's size, and it is not a resized copy."""
-    right, bottom = max(box[2] for box in boxes), max(box[3] for box in boxes)
+    if photo == recorded or count_overruns(boxes, photo):
+        return False
+    if count_overruns(boxes, recorded):
+        return True
+    right, bottom = extent(boxes)
 
-    def misfit(size: tuple[float, float]) -> float:
-        return abs(np.log(max(right / size[0], bottom / size[1], 1e-6)))
+    def misfit(size: Size) -> float:
+        return abs(np.log(max(right / size[0], bottom / size[1])))
 
     same_shape = abs(photo[0] * recorded[1] / (photo[1] * recorded[0]) - 1) < 0.02
-    inside = right <= photo[0] * _OVERRUN and bottom <= photo[1] * _OVERRUN
-    return inside and photo != recorded and (not same_shape or misfit(photo) < misfit(recorded))
+    return misfit(photo) < misfit(recorded) if same_shape else photo[0] != photo[1]
 
 
 def match_boxes(

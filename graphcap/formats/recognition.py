@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphcap.formats.bottom_up import read_bottom_up_folder, read_bottom_up_tsv
+from graphcap.formats.boxes import in_pixels
 from graphcap.formats.coco import read_coco
 from graphcap.formats.gqa import read_gqa
 from graphcap.formats.karpathy import read_karpathy
@@ -18,12 +19,16 @@ from graphcap.formats.visual_genome import read_visual_genome
 
 class Format(NamedTuple):
     name: str
-    read: Callable[[Source, Context], Iterator[ImageRecord]]
+    reader: Callable[[Source, Context], Iterator[ImageRecord]]
     holds: str = "graphs"
+
+    def read(self, source: Source, context: Context) -> Iterator[ImageRecord]:
+        return in_pixels(self.reader(source, context), source, context.tally)
 
 
 BOTTOM_UP = "bottom-up features"
 IMAGE_DATA = Format("Visual Genome image data", lambda source, context: iter(()))
+_IMAGE_DATA_FIELDS = {"image_id", "id", "width", "height", "url", "coco_id", "flickr_id"}
 _KNOWN = (
     "graphcap reads COCO captions, instances and graphs, Karpathy files, Visual Genome, VG150, "
     "GQA, PSG, Scene-Graph-Benchmark predictions and bottom-up features."
@@ -64,7 +69,16 @@ def _by_first_record(source: Source) -> Format | None:
         return Format("GQA", read_gqa) if "objects" in fields else None
     if fields & {"objects", "relationships", "attributes"}:
         return Format("Visual Genome", read_visual_genome)
-    return IMAGE_DATA if {"width", "height"} <= fields else None
+    return IMAGE_DATA if _is_image_data(source, record) else None
+
+
+def _is_image_data(source: Source, record: Any) -> bool:
+    """Other lists have sizes too, so only a file of that name may add plain fields of its own."""
+    if not (isinstance(record, dict) and {"width", "height"} <= record.keys()):
+        return False
+    others = [record[field] for field in record.keys() - _IMAGE_DATA_FIELDS]
+    is_named = source.name.startswith("image_data")
+    return not others or (is_named and not any(isinstance(value, list | dict) for value in others))
 
 
 def _by_keys(source: Source) -> Format | None:
