@@ -1,15 +1,19 @@
-"""Yao et al.'s encoder (section 3.3), https://arxiv.org/abs/1809.07041."""
+"""Yao et al.'s encoder."""
+
+from functools import cached_property
 
 import torch
-import torch.nn.functional as F
+from pydantic import validate_call
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
-from graphcap.graph.indexing import Padding
+from graphcap.encoders.options import Depth, DropoutRate, Flag
+from graphcap.graph.indexing import Padding, WeightedSum
 from graphcap.products import Linear
 
 DIRECTIONS = 3  # Along an edge, against it, and the self-loop.
-_DENSE_CELLS_PER_MESSAGE = 200
+# A table of gates beats a sparse sum even when nearly empty, but a large one must earn its memory.
+_DENSE_CELLS_PER_MESSAGE, _LARGE_CELLS_PER_MESSAGE, _LARGE_TABLE = 200, 8, 1 << 23
 
 
 class Messages:
@@ -29,15 +33,13 @@ class Messages:
             [graph.edge_type, graph.edge_type, torch.full_like(node, loop_label)]
         )
         self.nodes, self.padding = len(node), Padding(graph.batch, graph.ptr)
-        cells = self.padding.graphs * self.padding.width**2 * DIRECTIONS
-        self.dense = cells <= _DENSE_CELLS_PER_MESSAGE * len(self.label)
 
     def sum_nodes(self, gate: Tensor, transformed: Tensor) -> Tensor:
         """Σ gate × transformed[source] for each receiver; [nodes, DIRECTIONS, channels] in."""
-        if not self.dense:
-            return self._sum_sparse(gate, transformed.flatten(0, 1), self.source)
-        # Gates are scalars, so one matrix product per graph sums all its messages.
         padding, columns = self.padding, self.padding.width * DIRECTIONS
+        if not self._suits_table(padding.graphs * padding.width * columns):
+            return self._by_source(gate, transformed.flatten(0, 1))
+        # Gates are scalars, so one matrix product per graph sums all its messages.
         column = padding.column[self.source // DIRECTIONS] * DIRECTIONS + self.source % DIRECTIONS
         gates = gate.new_zeros(padding.graphs * padding.width * columns)
         gates = gates.index_add(0, padding.cell[self.receiver] * columns + column, gate)
@@ -46,22 +48,37 @@ class Messages:
 
     def sum_labels(self, gate: Tensor, table: Tensor) -> Tensor:
         """Σ gate × table[label] for each receiver."""
-        if self.nodes * len(table) > _DENSE_CELLS_PER_MESSAGE * len(gate):
-            return self._sum_sparse(gate, table, self.label)
+        if not self._suits_table(self.nodes * len(table)):
+            return self._by_label(gate, table)
         sums = gate.new_zeros(self.nodes * len(table))
         sums = sums.index_add(0, self.receiver * len(table) + self.label, gate)
         return sums.view(self.nodes, len(table)) @ table
 
-    def _sum_sparse(self, gate: Tensor, table: Tensor, rows: Tensor) -> Tensor:
-        receivers, order = self.receiver.sort(stable=True)
-        starts = torch.searchsorted(receivers, torch.arange(self.nodes, device=rows.device))
-        return F.embedding_bag(
-            rows[order], table.to(gate.dtype), starts, mode="sum", per_sample_weights=gate[order]
-        )
+    def _suits_table(self, cells: int) -> bool:
+        most = _DENSE_CELLS_PER_MESSAGE if cells < _LARGE_TABLE else _LARGE_CELLS_PER_MESSAGE
+        return cells <= most * len(self.label)
+
+    @cached_property
+    def _by_source(self) -> WeightedSum:
+        return WeightedSum(self.receiver, self.source, self.nodes)
+
+    @cached_property
+    def _by_label(self) -> WeightedSum:
+        return WeightedSum(self.receiver, self.label, self.nodes)
 
 
 class GatedConvolution(nn.Module):
-    """The sum inside equation 4."""
+    """The sum inside equation 4 of Yao et al., https://arxiv.org/abs/1809.07041.
+
+        out_i = Σ_j g_ij (W_dir(i,j) v_j + b_lab(i,j)),   g_ij = σ(W̃_dir(i,j) v_j + b̃_lab(i,j))
+
+    Args:
+        channels: The width of a node.
+        labels: The number of edge labels, of which the last is the self-loop's.
+
+    Shapes:
+        x [nodes, channels] → [nodes, channels]
+    """
 
     def __init__(self, channels: int, labels: int) -> None:
         super().__init__()
@@ -79,24 +96,37 @@ class GatedConvolution(nn.Module):
 
 
 class GatedGCN(nn.Module):
-    """A directional graph convolution with edge labels and gates (equation 4).
+    """A directional graph convolution with edge labels and gates.
+
+    Equation 4 of Yao et al., https://arxiv.org/abs/1809.07041:
 
         v'_i = ReLU(Σ_j g_ij (W_dir(i,j) v_j + b_lab(i,j))),   g_ij = σ(W̃_dir(i,j) v_j + b̃_lab(i,j))
 
-    The self-loop has a label of its own. Beyond the paper, `residual` adds v_i to the result, and
-    `norm` normalises it, since the sum grows with the number of neighbours.
+    Args:
+        channels: The width of a node.
+        num_edge_types: The number of edge labels. The self-loop gets one more.
+        layers: The number of layers.
+        dropout: The rate of dropout on each update of a node.
+        residual: Adds v_i to the result, which the paper does not.
+        norm: Normalises the result, since the sum grows with the number of neighbours. The paper
+            does not.
+
+    Shapes:
+        x [nodes, channels] → [nodes, channels]
     """
 
     mixed_precision = True
 
+    @validate_call
     def __init__(
         self,
         channels: int,
         num_edge_types: int,
-        layers: int = 1,
-        dropout: float = 0.0,
-        residual: bool = True,
-        norm: bool = True,
+        *,
+        layers: Depth = 1,
+        dropout: DropoutRate = 0.0,
+        residual: Flag = True,
+        norm: Flag = True,
     ) -> None:
         super().__init__()
         self.loop_label, self.residual = num_edge_types, residual

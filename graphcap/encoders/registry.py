@@ -11,7 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from pydantic import ConfigDict
+from pydantic import ConfigDict, ValidationError
 
 from graphcap.errors import GraphcapError, unknown_name
 from graphcap.settings import Settings
@@ -126,7 +126,14 @@ def build_encoder(
         default = getattr(signature.parameters.get(key), "default", None)
         if isinstance(default, int | float) and not isinstance(value, int | float):
             raise GraphcapError(f"Config key 'encoder.{key}' = {value!r}: give one like {default}.")
-    return factory(channels, num_edge_types, **options)
+    try:
+        return factory(channels, num_edge_types, **options)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, ("encoder", *problem["loc"])))
+        raise GraphcapError(
+            f"Config key '{key}' = {problem['input']!r}: {problem['msg']}."
+        ) from None
 
 
 def _import_module(name: str) -> ModuleType:

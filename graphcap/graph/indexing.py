@@ -1,6 +1,7 @@
 """Index arithmetic over the graphs of a batch, without a loop over them."""
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -20,8 +21,8 @@ def ordered_pairs(batch: Tensor, ptr: Tensor) -> Tensor:
 class Padding:
     """Moves a batch's nodes between [nodes, ...] and [graphs, width, ...], padded with zeros."""
 
-    def __init__(self, batch: Tensor, ptr: Tensor) -> None:
-        self.graphs, self.width = len(ptr) - 1, max(int(ptr.diff().max()), 1)
+    def __init__(self, batch: Tensor, ptr: Tensor, width: int | None = None) -> None:
+        self.graphs, self.width = len(ptr) - 1, width or max(int(ptr.diff().max()), 1)
         self.column = torch.arange(len(batch), device=batch.device) - ptr[batch]
         self.cell = batch * self.width + self.column
         self.full = len(batch) == self.graphs * self.width
@@ -33,6 +34,23 @@ class Padding:
 
     def unpad(self, x: Tensor) -> Tensor:
         return x.flatten(0, 1) if self.full else x.flatten(0, 1).index_select(0, self.cell)
+
+
+class WeightedSum:
+    """Σ weight × table[row] over the terms of each receiver, without a vector for each term.
+
+    `receiver` and `row` are [terms].
+    """
+
+    def __init__(self, receiver: Tensor, row: Tensor, receivers: int) -> None:
+        receiver, self.order = receiver.sort(stable=True)
+        self.row = row[self.order]
+        self.offsets = torch.searchsorted(receiver, torch.arange(receivers, device=row.device))
+
+    def __call__(self, weight: Tensor, table: Tensor) -> Tensor:
+        """[terms] and [rows, channels] to [receivers, channels]."""
+        weight, table = weight.index_select(0, self.order), table.to(weight.dtype).contiguous()
+        return F.embedding_bag(self.row, table, self.offsets, mode="sum", per_sample_weights=weight)
 
 
 def place_in_run(group: Tensor) -> Tensor:

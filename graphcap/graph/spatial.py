@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from graphcap.graph.chunks import chunk_size
 from graphcap.graph.geometry import centre, iou
 from graphcap.graph.indexing import ordered_pairs
 from graphcap.graph.scene_graph import SceneGraph
@@ -17,6 +18,7 @@ SPATIAL_CLASSES = (
 """Names by the paper's class number, which is a spatial edge's `edge_type`."""
 
 _TOLERANCE = 1e-6  # Above float32's rounding of a normalised box, and far below one pixel.
+_CHUNK_PAIRS = 1 << 16
 
 
 def spatial_class(a: Tensor, b: Tensor) -> Tensor:
@@ -45,6 +47,7 @@ def spatial_class(a: Tensor, b: Tensor) -> Tensor:
 def spatial_graph(graph: SceneGraph) -> SceneGraph:
     """The graph's nodes with spatial edges only. A node without a box gets none."""
     pairs = ordered_pairs(*graph.membership())
-    classes = spatial_class(*graph.box[pairs])
+    chunks = pairs.split(chunk_size(_CHUNK_PAIRS, pairs.device), dim=1)
+    classes = torch.cat([spatial_class(*graph.box[chunk]) for chunk in chunks])
     linked = (classes > 0) & graph.box.any(-1)[pairs].all(0)
     return graph.with_edges(pairs[:, linked], classes[linked], SPATIAL_CLASSES)

@@ -4,13 +4,28 @@ import pytest
 import torch
 import torch.nn.functional as F
 from graph_strategies import graph_lists
-from hypothesis import given
+from hypothesis import given, settings
 from torch_geometric.data import Batch
+from torch_geometric.nn import GATConv
+from torch_geometric.utils import to_undirected
 
-from graphcap.encoders import gated_gcn
+from graphcap.encoders import gated_gcn, graph_transformer, pyg
 from graphcap.encoders.gat import GAT
 from graphcap.encoders.graph_transformer import GraphTransformer
+from graphcap.encoders.registry import EncoderConfig, build_encoder
 from graphcap.graph.geometry import pair_features
+
+with_nodes = graph_lists.filter(lambda many: sum(graph.num_nodes for graph in many))
+
+
+def assert_same_with_gradients(fast, plain, leaves):
+    torch.testing.assert_close(fast, plain)
+    pull = torch.randn_like(plain)
+    gradients = [
+        torch.autograd.grad(result, leaves, pull, retain_graph=True, materialize_grads=True)
+        for result in (fast, plain)
+    ]
+    torch.testing.assert_close(*gradients)
 
 
 def plain_gated_gcn(layer, x, graph):
@@ -26,7 +41,7 @@ def plain_gated_gcn(layer, x, graph):
 
 
 @pytest.mark.parametrize("dense_limit", [0, 10**9], ids=["sparse", "dense"])
-@given(many=graph_lists.filter(lambda many: sum(graph.num_nodes for graph in many)))
+@given(many=with_nodes)
 def test_gated_gcn_is_equation_4(dense_limit, monkeypatch, many):
     monkeypatch.setattr(gated_gcn, "_DENSE_CELLS_PER_MESSAGE", dense_limit)
     torch.manual_seed(0)
@@ -36,10 +51,7 @@ def test_gated_gcn_is_equation_4(dense_limit, monkeypatch, many):
         torch.nn.init.normal_(parameter)
     x = torch.randn(graph.num_nodes, 4).double().requires_grad_()
     fast, plain = encoder(x, graph), plain_gated_gcn(encoder.layers[0], x, graph)
-    torch.testing.assert_close(fast, plain)
-    leaves, pull = [x, *encoder.parameters()], torch.randn_like(x)
-    gradients = [torch.autograd.grad(result, leaves, pull) for result in (fast, plain)]
-    torch.testing.assert_close(*gradients)
+    assert_same_with_gradients(fast, plain, [x, *encoder.parameters()])
 
 
 @pytest.mark.parametrize("residual", [False, True])
@@ -58,30 +70,69 @@ def test_gat_attends_over_undirected_edges_and_self_loops(residual, many):
         )
 
 
-@given(many=graph_lists)
-@torch.no_grad()
-def test_the_graph_transformer_attends_pair_by_pair(many):
-    graph, encoder = Batch.from_data_list(many), GraphTransformer(4, 3, layers=1, heads=2).eval()
-    x, layer = torch.randn(graph.num_nodes, 4), encoder.attentions[0]
-    q, k, v = layer.project(encoder.norms[0](x)).view(-1, 3, 2, 2).unbind(1)
-    found, edges = (
-        encoder(x, graph),
-        list(zip(graph.edge_index.T.tolist(), graph.edge_type, strict=True)),
-    )
+@given(many=with_nodes)
+def test_gat_is_pygs_layer_under_the_same_weights(many):
+    torch.manual_seed(0)
+    graph, encoder = Batch.from_data_list(many), GAT(4, 3, layers=1, heads=2).double().eval()
+    theirs, weights = GATConv(4, 2, 2, bias=False), dict(encoder.layers[0].named_parameters())
+    x = torch.randn(graph.num_nodes, 4).double().requires_grad_()
+    inputs = x, to_undirected(graph.edge_index, num_nodes=len(x))
+    plain = x + torch.func.functional_call(theirs, weights, inputs, strict=True).sigmoid()
+    assert_same_with_gradients(encoder(x, graph), plain, [x, *weights.values()])
 
-    def pair(i, j):
-        labels = [kind for ends, kind in edges if ends == [i, j]]
-        labels += [kind + 3 for ends, kind in edges if ends == [j, i]]
-        where = encoder.geometry(pair_features(graph.box[i], graph.box[j]))
-        return (where + sum(map(encoder.edge_labels, labels))).relu()
 
+def plain_transformer_layer(encoder, depth, x, graph):
+    layer = encoder.attentions[depth]
+    q, k, v = layer.project(encoder.norms[depth](x)).view(-1, 3, 2, 2).unbind(1)
+    edges = list(zip(graph.edge_index.T.tolist(), graph.edge_type, strict=True))
+
+    def labels(i, j):
+        kinds = [kind for ends, kind in edges if ends == [i, j]]
+        kinds += [kind + 3 for ends, kind in edges if ends == [j, i]]
+        return encoder.edge_labels(torch.tensor(kinds, dtype=torch.long)).sum(0)
+
+    rows = []
     for i in range(len(x)):
         own = (graph.batch == graph.batch[i]).nonzero().flatten()
-        e = torch.stack([pair(i, j) for j in own.tolist()])
+        where = encoder.geometry(pair_features(graph.box[[i] * len(own)], graph.box[own]))
+        e = (where + torch.stack([labels(i, j) for j in own.tolist()])).relu()
         alpha = ((q[i] * k[own]).sum(-1) / 2**0.5 + layer.pair_bias(e)).softmax(0)
-        y = x[i] + layer.output(
-            torch.cat([(alpha[..., None] * v[own]).sum(0).flatten(), (alpha.T @ e).flatten()])
-        )
-        torch.testing.assert_close(
-            found[i], encoder.norms[1](y + encoder.networks[0](y)), atol=1e-4, rtol=0
-        )
+        nodes = (alpha[..., None] * v[own]).sum(0)
+        rows.append(x[i] + layer.output(torch.cat([nodes.flatten(), (alpha.T @ e).flatten()])))
+    y = torch.stack(rows)
+    return y + encoder.networks[depth](y)
+
+
+@pytest.mark.parametrize(
+    ("block_pairs", "kept_blocks"),
+    [(1000, 1), (9, 100), (12, 0)],
+    ids=["whole", "blocks", "recomputed"],
+)
+@settings(max_examples=15)
+@given(many=with_nodes)
+def test_the_graph_transformer_attends_pair_by_pair(block_pairs, kept_blocks, monkeypatch, many):
+    monkeypatch.setattr(graph_transformer, "_BLOCK_PAIRS", block_pairs)
+    monkeypatch.setattr(graph_transformer, "_KEPT_BLOCKS", kept_blocks)
+    torch.manual_seed(0)
+    graph, encoder = Batch.from_data_list(many), GraphTransformer(4, 3, heads=2).double().eval()
+    graph.box = graph.box.double()
+    x = plain = torch.randn(graph.num_nodes, 4).double().requires_grad_()
+    for depth in range(2):
+        plain = plain_transformer_layer(encoder, depth, plain, graph)
+    leaves = [x, *encoder.parameters()]
+    assert_same_with_gradients(encoder(x, graph), encoder.norms[-1](plain), leaves)
+
+
+@pytest.mark.parametrize("layer", pyg._LOCAL_LAYERS)
+@settings(max_examples=4)
+@given(many=with_nodes.filter(lambda many: sum(graph.num_edges for graph in many) > 2))
+def test_a_pyg_layer_gives_the_same_in_chunks(layer, monkeypatch, many):
+    torch.manual_seed(0)
+    graph = Batch.from_data_list(many)
+    encoder = build_encoder(EncoderConfig(name=f"pyg:{layer}"), 4, 3).double()
+    x = torch.randn(graph.num_nodes, 4).double().requires_grad_()
+    whole = encoder(x, graph)
+    with monkeypatch.context() as patch:
+        patch.setattr(pyg, "_CHUNK_EDGES", 2)
+        patch.setattr(pyg, "_KEPT_CHUNKS", 0)
+        assert_same_with_gradients(encoder(x, graph), whole, [x, *encoder.parameters()])

@@ -1,0 +1,38 @@
+import pytest
+
+from graphcap import GraphcapError
+from graphcap.encoders.registry import EncoderConfig, build_encoder
+
+SENSELESS = [
+    *(("layers", value) for value in (-1, 1.5, True, "two")),
+    *(("dropout", value) for value in (2, -0.1, False, float("nan"))),
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "key", "value"),
+    [
+        *(
+            (name, *option)
+            for name in ("gat", "gated-gcn", "graph-transformer", "pyg:GATv2Conv")
+            for option in SENSELESS
+        ),
+        *(
+            (name, "heads", value)
+            for name in ("gat", "graph-transformer", "pyg:GATv2Conv")
+            for value in (0, 3, True)
+        ),
+        ("graph-transformer", "pair_channels", 0),
+        ("gat", "residual", 1),
+        ("gated-gcn", "norm", 0.5),
+        ("pyg:GCNConv", "reverse", 2),
+    ],
+)
+def test_a_senseless_option_is_refused_in_one_line_by_its_key(name, key, value):
+    with pytest.raises(GraphcapError, match=rf"\A.*encoder\.{key}'? = {value!r}.*\Z"):
+        build_encoder(EncoderConfig(name=name, **{key: value}), 8, 2)
+
+
+def test_a_whole_number_is_a_rate_and_no_layers_are_a_baseline():
+    encoder = build_encoder(EncoderConfig(name="gated-gcn", layers=0, dropout=0), 8, 2)
+    assert (len(encoder.layers), encoder.dropout.p) == (0, 0)
