@@ -47,7 +47,7 @@ def match_triplets(gold: GoldGraph, predicted: PredictedGraph) -> Outcome:
     found = []
     for constrained in (True, False):
         pairs, guess = _ranked(predicted, constrained)
-        hits = same_object[subject][:, pairs[:, 0]] & same_object[target][:, pairs[:, 1]]
+        hits = same_object[:, pairs[:, 0]][subject] & same_object[:, pairs[:, 1]][target]
         hits &= predicate[:, None] == guess
         found.append(np.stack([hits[:, :cut].any(1) for cut in CUTS], axis=1))
     return Outcome(predicate, np.stack(found))

@@ -11,7 +11,7 @@ from graphcap.graph.indexing import ordered_pairs
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.relations.config import RelationModelConfig
-from graphcap.relations.interface import NO_RELATION, Prediction, RelationModel
+from graphcap.relations.interface import NO_RELATION, Objects, RelationModel
 
 _MAX_CELLS = 200_000_000
 
@@ -60,7 +60,9 @@ class Frequency(RelationModel):
         super().__init__(config, names)
         self.frequencies = FrequencyTable(config, names)
 
-    def forward(
-        self, graph: SceneGraph, pairs: Tensor, maps: Tensor | None, refine: bool = False
-    ) -> Prediction:
-        return Prediction(self.frequencies(graph.label, pairs), graph.label, graph.score)
+    def encode(self, graph: SceneGraph, refine: bool = False) -> Objects:
+        nothing = graph.box[:, :0]
+        return Objects(graph, nothing, nothing)
+
+    def classify(self, objects: Objects, maps: Tensor | None, pairs: Tensor) -> Tensor:
+        return self.frequencies(objects.graph.label, pairs)

@@ -4,8 +4,30 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from graphcap.graph.indexing import Padding
+from graphcap.graph.indexing import place_in_run
 from graphcap.products import Linear
+
+State = tuple[Tensor, Tensor, Tensor]
+"""[graphs, hidden] each: the hidden state, the cell, and one dropout mask for the sequence."""
+
+
+class Steps:
+    """Packs a batch's nodes step by step, so that no graph is padded to the longest.
+
+    Step t holds node t of each graph that has one, in the order `longest_first`.
+    """
+
+    def __init__(self, batch: Tensor, ptr: Tensor) -> None:
+        lengths, step = ptr.diff(), place_in_run(batch)
+        self.longest_first = lengths.argsort(descending=True, stable=True)
+        row, counts = self.longest_first.argsort()[batch], step.bincount()
+        first = counts.cumsum(0) - counts
+        self.sizes: list[int] = counts.tolist()
+        """How many graphs take each step."""
+        self.unpack = first[step] + row
+        """[nodes] indices, as are `pack` and `mirror`, which reverses each graph while packed."""
+        self.pack = self.unpack.argsort()
+        self.mirror = (first[lengths[batch] - 1 - step] + row)[self.pack]
 
 
 class HighwayCell(nn.Module):
@@ -24,20 +46,19 @@ class HighwayCell(nn.Module):
                 nn.init.orthogonal_(block)
             self.from_input.bias.zero_()[hidden : 2 * hidden] = 1  # The forget gate.
 
-    def begin(self, graphs: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The first hidden and cell states, and one dropout mask for the whole sequence."""
-        zeros = self.from_state.weight.new_zeros(graphs, self.hidden)
-        return zeros, zeros, F.dropout(zeros + 1, self.dropout, self.training)
+    def begin(self, steps: Steps) -> State:
+        zeros = self.from_state.weight.new_zeros(len(steps.longest_first), self.hidden)
+        return zeros, zeros, F.dropout(zeros + 1, self.dropout, self.training)[steps.longest_first]
 
-    def forward(
-        self, projected: Tensor, hidden: Tensor, cell: Tensor, mask: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        """`projected` is `from_input(x)`, which needs no time loop."""
+    def forward(self, projected: Tensor, state: State) -> State:
+        """One step of the first `len(projected)` graphs. `projected` is `from_input(x)`."""
+        rows = len(projected)
+        hidden, cell, mask = state if rows == len(state[0]) else (part[:rows] for part in state)
         gates, bypass = projected.to(cell.dtype).split(5 * self.hidden, dim=1)
         gates, candidate = (gates + self.from_state(hidden)).split(4 * self.hidden, dim=1)
-        let_in, keep, let_out, highway = gates.sigmoid().chunk(4, dim=1)
-        cell = keep * cell + let_in * candidate.tanh()
-        return torch.lerp(bypass, let_out * cell.tanh(), highway) * mask, cell
+        input_gate, forget_gate, output_gate, highway = gates.sigmoid().chunk(4, dim=1)
+        cell = forget_gate * cell + input_gate * candidate.tanh()
+        return torch.lerp(bypass, output_gate * cell.tanh(), highway) * mask, cell, mask
 
 
 class AlternatingLSTM(nn.Module):
@@ -48,16 +69,16 @@ class AlternatingLSTM(nn.Module):
         widths = [inputs] + [hidden] * (layers - 1)
         self.cells = nn.ModuleList(HighwayCell(width, hidden, dropout) for width in widths)
 
-    def forward(self, x: Tensor, padding: Padding, mirror: Tensor) -> Tensor:
-        """[nodes, inputs] in reading order; `mirror` reverses each graph's nodes."""
+    def forward(self, x: Tensor, steps: Steps) -> Tensor:
+        """[nodes, inputs] in reading order, to [nodes, hidden]."""
+        x = x[steps.pack]
         for depth, layer in enumerate(self.cells):
             assert isinstance(layer, HighwayCell)
-            x = x[mirror] if depth % 2 else x
-            hidden, cell, mask = layer.begin(padding.graphs)
-            outputs = []
-            for projected in padding.pad(layer.from_input(x)).unbind(1):
-                hidden, cell = layer(projected, hidden, cell, mask)
-                outputs.append(hidden)
-            x = padding.unpad(torch.stack(outputs, dim=1))
-            x = x[mirror] if depth % 2 else x
-        return x
+            x = x[steps.mirror] if depth % 2 else x
+            state, outputs = layer.begin(steps), []
+            for projected in layer.from_input(x).split(steps.sizes):
+                state = layer(projected, state)
+                outputs.append(state[0])
+            x = torch.cat(outputs)
+            x = x[steps.mirror] if depth % 2 else x
+        return x[steps.unpack]

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from graphcap.graph.geometry import iou
 from graphcap.graph.indexing import Padding
-from graphcap.relations.highway import HighwayCell
+from graphcap.relations.highway import HighwayCell, Steps
 
 _EMBEDDING = 100
 _SAME_BOX_IOU = 0.3
@@ -20,18 +20,17 @@ class LabelDecoder(nn.Module):
         self.cell = HighwayCell(hidden + _EMBEDDING, hidden, dropout)
         self.output = nn.Linear(hidden, objects)
 
-    def forward(self, context: Tensor, padding: Padding, gold: Tensor | None = None) -> Tensor:
+    def forward(self, context: Tensor, steps: Steps, gold: Tensor | None = None) -> Tensor:
         """[nodes, objects] logits. It follows the `gold` labels, or else its own best guesses."""
-        hidden, cell, mask = self.cell.begin(padding.graphs)
-        label = torch.zeros(padding.graphs, dtype=torch.long, device=context.device)
-        teacher = None if gold is None else padding.pad(gold)
-        logits = []
-        for step, x in enumerate(padding.pad(context).unbind(1)):
-            projected = self.cell.from_input(torch.cat([x, self.previous(label)], dim=1))
-            hidden, cell = self.cell(projected, hidden, cell, mask)
-            logits.append(self.output(hidden))
-            label = logits[-1][:, 1:].argmax(1) + 1 if teacher is None else teacher[:, step]
-        return padding.unpad(torch.stack(logits, dim=1))
+        state, logits = self.cell.begin(steps), []
+        label = torch.zeros(steps.sizes[0], dtype=torch.long, device=context.device)
+        teacher = None if gold is None else gold[steps.pack].split(steps.sizes)
+        for step, x in enumerate(context[steps.pack].split(steps.sizes)):
+            projected = self.cell.from_input(torch.cat([x, self.previous(label[: len(x)])], dim=1))
+            state = self.cell(projected, state)
+            logits.append(self.output(state[0]))
+            label = logits[-1][:, 1:].argmax(1) + 1 if teacher is None else teacher[step]
+        return torch.cat(logits)[steps.unpack]
 
 
 def label_nms(probabilities: Tensor, box: Tensor, padding: Padding) -> Tensor:

@@ -10,8 +10,8 @@ from graphcap.graph.scene_graph import SceneGraph
 from graphcap.products import Linear
 from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.frequency import FrequencyTable
-from graphcap.relations.highway import AlternatingLSTM
-from graphcap.relations.interface import Prediction, RelationModel
+from graphcap.relations.highway import AlternatingLSTM, Steps
+from graphcap.relations.interface import Objects, RelationModel
 from graphcap.relations.label_decoder import LabelDecoder, label_nms
 from graphcap.relations.union import LayoutUnion, PixelUnion
 
@@ -46,34 +46,35 @@ class MotifNet(RelationModel):
         self.classifier = Linear(config.pair_width, len(names.predicates))
         self.frequencies = FrequencyTable(config, names) if config.frequency_bias else None
 
-    def forward(
-        self, graph: SceneGraph, pairs: Tensor, maps: Tensor | None, refine: bool = False
-    ) -> Prediction:
-        padding = Padding(graph.batch, graph.ptr)
+    def encode(self, graph: SceneGraph, refine: bool = False) -> Objects:
         place = graph.ptr[graph.batch] + rank_in_group(graph.batch, self._priority(graph))
-        order, mirror = place.argsort(), graph.ptr[graph.batch + 1] - 1 - padding.column
+        order, steps = place.argsort(), Steps(graph.batch, graph.ptr)
 
         inputs = [self._label_input(graph), self.position(box_features(graph.box))]
         inputs += [graph.features] if self.config.pixels else []
-        context = self.object_context(self.dropout(torch.cat(inputs, 1))[order], padding, mirror)
+        context = self.object_context(self.dropout(torch.cat(inputs, 1))[order], steps)
 
-        label, score, label_logits = graph.label, graph.score, None
+        label, label_logits = graph.label, None
         if self.decoder is not None and self.training:
-            label_logits = self.decoder(context, padding, label[order])[place]
+            label_logits = self.decoder(context, steps, label[order])[place]
         elif self.decoder is not None and refine:
-            probabilities = self.decoder(context, padding)[place].float().softmax(1)
-            label = label_nms(probabilities, graph.box, padding)
-            score = score * probabilities.gather(1, label[:, None])[:, 0]
+            probabilities = self.decoder(context, steps)[place].float().softmax(1)
+            label = label_nms(probabilities, graph.box, Padding(graph.batch, graph.ptr))
+            score = graph.score * probabilities.gather(1, label[:, None])[:, 0]
+            graph = graph.replace(label=label, score=score)
 
         labelled = torch.cat([context, self.dropout(self.chosen_labels(label[order]))], dim=1)
-        ends = self.ends(self.dropout(self.edge_context(labelled, padding, mirror)))[place]
-        subject, target = ends.chunk(2, dim=1)
-        product = subject.index_select(0, pairs[0]) * target.index_select(0, pairs[1])
-        joint = self.union(graph.replace(label=label), pairs, maps)
-        logits = self.classifier(self.dropout(product * joint))
-        if self.frequencies is not None:
-            logits = logits + self.frequencies(label, pairs)
-        return Prediction(logits, label, score, label_logits)
+        ends = self.ends(self.dropout(self.edge_context(labelled, steps)))[place]
+        as_subject, as_object = ends.chunk(2, dim=1)
+        return Objects(graph, as_subject, as_object, label_logits)
+
+    def classify(self, objects: Objects, maps: Tensor | None, pairs: Tensor) -> Tensor:
+        subject, target = objects.ends(pairs)
+        joint = self.union(objects.graph, pairs, maps)
+        logits = self.classifier(self.dropout(subject * target * joint))
+        if self.frequencies is None:
+            return logits
+        return logits + self.frequencies(objects.graph.label, pairs)
 
     def _priority(self, graph: SceneGraph) -> Tensor:
         """Objects are read by falling priority, so the published "leftright" runs right to left."""

@@ -8,7 +8,7 @@ from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.products import Linear
 from graphcap.relations.config import RelationModelConfig
-from graphcap.relations.interface import Prediction, RelationModel, union_boxes
+from graphcap.relations.interface import Objects, RelationModel, union_boxes
 from graphcap.vision.pooling import region_features
 
 
@@ -32,15 +32,13 @@ class PairClassifier(RelationModel):
             hidden = Linear(3 * width, 3 * width), nn.ReLU(), nn.Dropout(config.dropout)
             self.classifier = nn.Sequential(*hidden, *self.classifier)
 
-    def forward(
-        self, graph: SceneGraph, pairs: Tensor, maps: Tensor | None, refine: bool = False
-    ) -> Prediction:
+    def encode(self, graph: SceneGraph, refine: bool = False) -> Objects:
         nodes = graph.features if self.labels is None else self.labels(graph.label)
+        return Objects(graph, self.subject(nodes), self.object(nodes))
+
+    def classify(self, objects: Objects, maps: Tensor | None, pairs: Tensor) -> Tensor:
         if maps is None:
-            joint = pair_features(*graph.box[pairs])
+            joint = pair_features(*objects.graph.box[pairs])
         else:
-            joint = region_features(maps, *union_boxes(graph, pairs))
-        subjects = self.subject(nodes).index_select(0, pairs[0])
-        objects = self.object(nodes).index_select(0, pairs[1])
-        logits = self.classifier(torch.cat([subjects, objects, self.union(joint)], dim=1))
-        return Prediction(logits, graph.label, graph.score)
+            joint = region_features(maps, *union_boxes(objects.graph, pairs))
+        return self.classifier(torch.cat([*objects.ends(pairs), self.union(joint)], dim=1))

@@ -1,6 +1,7 @@
 """A relation model with its label names."""
 
-from collections.abc import Callable, Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 
 import numpy as np
@@ -9,23 +10,29 @@ from torch import Tensor
 
 from graphcap.data.dataset import read_batch, read_maps
 from graphcap.data.store import Store
-from graphcap.devices import is_asynchronous
 from graphcap.distributed import map_shared
 from graphcap.errors import GraphcapError
+from graphcap.graph.chunks import chunk_size
 from graphcap.graph.indexing import ordered_pairs
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.limits import MAX_RELATIONS
 from graphcap.metrics.recall import Outcome
 from graphcap.prefetch import prefetched
 from graphcap.progress import track
 from graphcap.relations.frequency import Frequency
-from graphcap.relations.interface import NO_RELATION, Prediction, RelationModel
+from graphcap.relations.interface import NO_RELATION, RelationModel
 from graphcap.relations.motifnet import MotifNet
 from graphcap.relations.pair_classifier import PairClassifier
+from graphcap.relations.shortlist import Candidates, shortlist
 from graphcap.runs.base import Run
 from graphcap.runs.config import RelationConfig
 from graphcap.runs.names import NameAudit
 from graphcap.runs.recall import RecallJudge
+
+log = logging.getLogger(__name__)
+
+_PAIRS_AT_ONCE, _PAIRS_AT_ONCE_WITH_PIXELS = 4096, 256
 
 MODELS: dict[str, Callable[..., RelationModel]] = {
     "motifnet": MotifNet,
@@ -55,11 +62,18 @@ class RelationRun(Run[RelationConfig, RelationModel]):
     def uses_pixels(self) -> bool:
         return self.manifest.extractor is not None
 
+    @property
+    def pairs_at_once(self) -> int:
+        pairs = _PAIRS_AT_ONCE_WITH_PIXELS if self.uses_pixels else _PAIRS_AT_ONCE
+        return chunk_size(pairs, self.device)
+
     def affordable(self, nodes: np.ndarray) -> list[np.ndarray]:
-        """Splits graphs of these sizes into batches with a bounded number of pairs."""
-        budget = (256 if self.uses_pixels else 4096) * (16 if is_asynchronous(self.device) else 1)
-        group = np.cumsum(nodes.astype(np.int64) ** 2) // budget
-        return np.split(np.arange(len(nodes)), np.flatnonzero(np.diff(group)) + 1)
+        """Splits graphs of these sizes into batches of about `pairs_at_once`, or of one graph."""
+        pairs = nodes.astype(np.int64) ** 2
+        ends = (np.diff(pairs.cumsum() // self.pairs_at_once) > 0) | (
+            pairs[:-1] > self.pairs_at_once
+        )
+        return np.split(np.arange(len(nodes)), np.flatnonzero(ends) + 1)
 
     @cached_property
     def audit(self) -> NameAudit:
@@ -79,15 +93,28 @@ class RelationRun(Run[RelationConfig, RelationModel]):
     def predict(
         self, graph: SceneGraph, maps: Tensor | None, refine: bool = False
     ) -> tuple[SceneGraph, Tensor, Tensor]:
-        """The batch with the model's labels, all [2, pairs], and their [pairs, predicates]."""
+        """The batch with the model's labels, sorted [2, pairs], and their [pairs, predicates].
+
+        These are all pairs, or the best `MAX_RELATIONS` of a graph that has more.
+        """
+        graph, chunks = self._score_pairs(graph, maps, refine)
+        candidates = (Candidates(pairs, table[:, 1:].amax(1), table) for pairs, table in chunks)
+        pairs, _, probabilities = shortlist(graph, candidates, MAX_RELATIONS)
+        return graph, pairs, probabilities
+
+    def _score_pairs(
+        self, graph: SceneGraph, maps: Tensor | None, refine: bool
+    ) -> tuple[SceneGraph, Iterable[tuple[Tensor, Tensor]]]:
+        """The batch with the model's labels, and lazily chunks of its pairs and probabilities."""
         pairs = ordered_pairs(graph.batch, graph.ptr)
         if not graph.num_nodes:
-            return graph, pairs, graph.score.new_zeros(0, len(self.names.predicates))
-        prediction: Prediction = self.model(graph.relabel(self.names), pairs, maps, refine)
+            return graph, [(pairs, graph.score.new_zeros(0, len(self.names.predicates)))]
+        objects = self.model.encode(graph.relabel(self.names), refine)
         if refine and getattr(self.model, "decoder", None) is not None:
             names = Labels(self.names.objects, graph.names.predicates, graph.names.attributes)
-            graph = graph.replace(names, label=prediction.label, score=prediction.score)
-        return graph, pairs, self.model.probabilities(prediction, pairs)
+            graph = graph.replace(names, label=objects.graph.label, score=objects.graph.score)
+        chunks = pairs.split(self.pairs_at_once, dim=1)
+        return graph, ((chunk, self.model.probabilities(objects, maps, chunk)) for chunk in chunks)
 
     def edges(self, probabilities: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """[pairs, per_pair] each: the best predicates, their probabilities, and what the threshold
@@ -101,19 +128,34 @@ class RelationRun(Run[RelationConfig, RelationModel]):
     def relate(
         self, graph: SceneGraph, maps: Tensor | None = None, refine: bool = False
     ) -> SceneGraph:
-        """The batch with predicted edges in place of its own."""
+        """The batch with predicted edges in place of its own, at most `MAX_RELATIONS` a graph."""
         self.audit.add(graph)
         sizes = list(map(len, self.affordable(graph.ptr.diff().cpu().numpy())))
         maps_of = [None] * len(sizes) if maps is None else maps.split(sizes)
         parts = zip(graph.split(sizes), maps_of, strict=True)
         return SceneGraph.join([self._relate(*part, refine) for part in parts])
 
+    @torch.no_grad()
     def _relate(self, graph: SceneGraph, maps: Tensor | None, refine: bool) -> SceneGraph:
-        graph, pairs, probabilities = self.predict(graph, maps, refine)
-        predicate, score, belief = self.edges(probabilities)
-        kept = (belief >= self.config.edges.threshold) & (score > 0)
-        row = kept.nonzero()[:, 0]
-        return graph.with_edges(pairs[:, row], predicate[kept], self.names.predicates, score[kept])
+        graph, chunks = self._score_pairs(graph, maps, refine)
+        found = 0
+
+        def passing() -> Iterator[Candidates]:
+            nonlocal found
+            for pairs, probabilities in chunks:
+                predicate, score, belief = self.edges(probabilities)
+                kept = (belief >= self.config.edges.threshold) & (score > 0)
+                row = kept.nonzero()[:, 0]
+                found += len(row)
+                yield Candidates(pairs[:, row], score[kept], predicate[kept])
+
+        pairs, score, predicate = shortlist(graph, passing(), MAX_RELATIONS)
+        if found > len(score):
+            log.warning(
+                f"A graph holds at most {MAX_RELATIONS:,} relations, so the {found - len(score):,} "
+                "least confident of those predicted are left out."
+            )
+        return graph.with_edges(pairs, predicate, self.names.predicates, score)
 
     def stored_batches(
         self, store: Store, indices: np.ndarray

@@ -60,15 +60,23 @@ class Coverage:
         return judged
 
 
+def _gold_rows(graph: SceneGraph, pairs: Tensor) -> tuple[Tensor, Tensor]:
+    """The edges that join one of the sorted `pairs` by a predicate that the run knows, and the
+    place of that pair for each.
+    """
+    keys, wanted = (ends[0] * graph.num_nodes + ends[1] for ends in (pairs, graph.edge_index))
+    row = torch.searchsorted(keys, wanted)
+    listed = F.pad(keys, (0, 1), value=-1)[row] == wanted
+    edges = (listed & (graph.edge_type != NO_RELATION)).nonzero()[:, 0]
+    return edges, row[edges]
+
+
 def gold_counts(graph: SceneGraph, pairs: Tensor) -> Tensor:
-    """[pairs, predicates]: how often each triplet was annotated. `pairs` holds all, sorted."""
-    graph = graph.edge_subgraph(graph.edge_index[0] != graph.edge_index[1])
-    keys = [ends[0] * graph.num_nodes + ends[1] for ends in (pairs, graph.edge_index)]
+    """[pairs, predicates]: how often each triplet of the sorted `pairs` was annotated."""
+    edges, row = _gold_rows(graph, pairs)
     counts = graph.score.new_zeros(pairs.size(1), graph.num_edge_types)
-    cells = torch.searchsorted(*keys), graph.edge_type
-    counts.index_put_(cells, graph.edge_count.to(counts.dtype), accumulate=True)
-    counts[:, NO_RELATION] = 0  # Predicates that the run does not know.
-    return counts
+    repeats = graph.edge_count[edges].to(counts.dtype)
+    return counts.index_put_((row, graph.edge_type[edges]), repeats, accumulate=True)
 
 
 def _mirrored(name: str) -> str:
@@ -119,10 +127,12 @@ class RelationObjective(Objective[RelationRun]):
         graph, maps, coverage = batch
         graph, maps = self._augment(graph, maps)
         pairs = ordered_pairs(graph.batch, graph.ptr)
+        related = torch.zeros_like(pairs[0], dtype=torch.bool)
+        related.index_fill_(0, _gold_rows(graph, pairs)[1], True)
+        chosen = self._sample(related, coverage.any(1)[pairs[0]], graph.num_graphs)
+        pairs = pairs[:, chosen]
         counts = gold_counts(graph, pairs)
         judged = coverage[pairs[0]] | (counts > 0)
-        chosen = self._sample(counts.any(1), judged.any(1), graph.num_graphs)
-        pairs, counts, judged = pairs[:, chosen], counts[chosen], judged[chosen]
 
         prediction = self.model(graph, pairs, maps)
         logits = prediction.logits.float()

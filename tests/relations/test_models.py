@@ -10,7 +10,7 @@ from graphcap import Labels, SceneGraph
 from graphcap.graph.indexing import Padding, ordered_pairs
 from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.frequency import FrequencyTable
-from graphcap.relations.highway import AlternatingLSTM
+from graphcap.relations.highway import AlternatingLSTM, Steps
 from graphcap.relations.label_decoder import label_nms
 from graphcap.relations.union import box_masks
 from graphcap.runs.relations import MODELS
@@ -56,10 +56,8 @@ def test_highway_layers_follow_the_equations_and_alternate():
     for sequence in (x[:2], x[2:]):
         forwards = list(plain(stack.cells[0], sequence))
         expected += list(plain(stack.cells[1], forwards[::-1]))[::-1]
-    padding = Padding(torch.tensor([0, 0, 1, 1, 1]), torch.tensor([0, 2, 5]))
-    torch.testing.assert_close(
-        stack(x, padding, torch.tensor([1, 0, 4, 3, 2])), torch.stack(expected)
-    )
+    steps = Steps(torch.tensor([0, 0, 1, 1, 1]), torch.tensor([0, 2, 5]))
+    torch.testing.assert_close(stack(x, steps), torch.stack(expected))
 
 
 def test_the_frequency_table_counts_repeats_and_overlapping_pairs():
