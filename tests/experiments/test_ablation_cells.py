@@ -72,6 +72,7 @@ def test_a_format_1_cell_counts_until_something_changes(tmp_path, edit):
         return [cell.result() is not None for cell in cells]
 
     assert finished(**{"search.beam_size": 7}) == [False, False]
+    assert finished(**{"encoder.layers": 3}) == [True, False]
     assert finished() == [True, True]
     edit("encoders/gat.py")
     assert finished() == [True, False]

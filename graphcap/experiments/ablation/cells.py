@@ -85,7 +85,7 @@ class Cell:
         if not is_run(folder / "run"):
             return False
         saved = _read(folder / _FORMAT_1_FILE, str, folder)
-        if saved != format_1_fingerprint(self.values, self.data, self.init):
+        if saved != format_1_fingerprint(self.values, self.data, self.init, folder / "run"):
             return False
         trained_with = read_manifest(folder / "run").versions.get("torch-geometric")
         if self.system.encoder.startswith("pyg:") and trained_with != version("torch-geometric"):

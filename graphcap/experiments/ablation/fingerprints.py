@@ -11,7 +11,7 @@ from graphcap.data.store import Store
 from graphcap.encoders.sources import files_digest, library_digest, source_digest
 from graphcap.runs.config import CaptioningConfig
 from graphcap.runs.folder import WEIGHTS_FILE
-from graphcap.runs.saved_config import FORMAT_1_KEYS
+from graphcap.runs.saved_config import FORMAT_1_KEYS, read_whole_config
 from graphcap.settings import flatten, override
 
 # A cell reads a finished store, and only its own encoder.
@@ -45,14 +45,19 @@ def fingerprint(values: dict[str, Any], data: Path, init: Path | None) -> str:
     return _digest(settings, config.encoder.name, data, init, more)
 
 
-def format_1_fingerprint(values: dict[str, Any], data: Path, init: Path | None) -> str:
-    """As a study of format 1 took it. Later settings count only where they are not the default."""
-    config = CaptioningConfig.resolve(values)
-    changed = dict(flatten(config.model_dump(exclude_defaults=True)))
+def format_1_fingerprint(values: dict[str, Any], data: Path, init: Path | None, run: Path) -> str:
+    """As the study of format 1 that trained `run` took it.
+
+    A setting that it did not know counts only if it is neither the default nor how `run` behaves.
+    """
+    config, trained = CaptioningConfig.resolve(values), dict(flatten(read_whole_config(run)))
+    chosen = dict(flatten(config.model_dump(exclude_defaults=True)))
     settings = {
         key: value
         for key, value in flatten(config.model_dump(exclude={"train": {"checkpoint_every"}}))
-        if key in FORMAT_1_KEYS or key in changed
+        if key in FORMAT_1_KEYS
+        or key.startswith("encoder.")
+        or (key in chosen and value != trained.get(key))
     }
     return _digest(override({}, settings), config.encoder.name, data, init, [])
 
