@@ -132,6 +132,8 @@ def _refuse_other_photos(images: Images) -> None:
     """Cameras and exports repeat names and ids, so two graphs must not contradict each other."""
     compared, reshaped = 0, []
     for (source, _), group in images.items():
+        if len(group) == 1:
+            continue
         first, *others = [p for p in group if p.has_objects and not p.has_regions] or group[:1]
         for part in others:
             is_certain = source == COCO and not all(is_plain_number(p.file_name) for p in group)

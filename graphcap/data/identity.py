@@ -171,9 +171,9 @@ class Catalog(Generic[K]):
             near: For a list, which may hold stems as well as ids: the files that lie beside it.
         """
         found: dict[ImageId, K] = {}
-        for name in ids:
-            is_name = isinstance(name, str) and (has_photo_suffix(name) or "COCO_" in name)
-            if is_name and (key := self.find(str(name), coco_id_of(str(name)), origin)) is not None:
+        for name in (text for text in ids if isinstance(text, str) and not text.isdecimal()):
+            is_name = has_photo_suffix(name) or "COCO_" in name
+            if is_name and (key := self.find(name, coco_id_of(name), origin)) is not None:
                 found[name] = key
         if rest := [image_id for image_id in ids if image_id not in found]:
             reading = self.best_reading(rest, origin, near=near)
@@ -190,8 +190,9 @@ class Catalog(Generic[K]):
             return len(reading.images), reading.rank, is_clear
 
         best, *others = sorted(self._readings(ids, near), key=merit, reverse=True)
-        rivals = [reading for reading in others if merit(reading) == merit(best)]
-        for image_id, keys in best.images.items():
+        *_, is_clear = highest = merit(best)
+        rivals = [reading for reading in others if merit(reading) == highest]
+        for image_id, keys in best.images.items() if rivals or not is_clear else ():
             meant = keys + [key for rival in rivals for key in rival.images.get(image_id, ())]
             if others_meant := [key for key in meant if key != keys[0]]:
                 cure = "Give each image's file name, with its folder and suffix, and not its id."
@@ -221,8 +222,9 @@ class Catalog(Generic[K]):
         beside = {origin: pairs for origin, pairs in own.items() if origin in (near or ())}
         files = list((beside or own).values())
         together = reading("own", [pair for pairs in files for pair in pairs], _ID_RANK)
-        named = {text: keys for text in ids if (keys := self.candidates(str(text)))}
-        is_padded = any(str(as_id(text)) != str(text).strip() for text in ids)
+        can_compete = len(stems) + together.size >= len(coco)  # Names are slow to look up.
+        named = {t: keys for t in ids if can_compete and (keys := self.candidates(str(t)))}
+        is_padded = any(str(as_id(text)) != str(text).strip() for text in named)
         # Zeros in front mark a stem. Otherwise only a list is as likely to hold stems as ids.
         name_rank = _ID_RANK + 1 if is_padded else _ID_RANK - 1 if near is None else _ID_RANK
         readings = [
@@ -232,7 +234,8 @@ class Catalog(Generic[K]):
             Reading("name", named, len(self.images), name_rank),
             reading("name", stems, 0),
         ]
-        if len(mixed := together.images | coco) == len(ids):  # COCO's images among one's own.
+        mixed = together.images | coco if together.images else {}
+        if len(mixed) == len(ids):  # COCO's images among one's own.
             readings.append(Reading("own", mixed, len(self.images), 0))
         return readings
 

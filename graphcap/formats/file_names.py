@@ -12,6 +12,7 @@ T = TypeVar("T")
 _SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|bmp|gif|tiff?|p[pgbn]m|hei[cf]|avif|jp2)$", re.I)
 # COCO's ids have at most six digits, which tells its 2017 names from dates and barcodes.
 _COCO_NAME = re.compile(r"COCO_[a-z]+\d{4}_(\d{12})(?:\.\w+)?|0{6}(\d{6})\.\w+", re.I)
+_PLAIN_NUMBER = re.compile(r"0{6}(?<![^/\\]0{6})\d{6}\.\w+$")
 _COCO_FOLDER = re.compile(r"(train|val|test|unlabeled)(2014|2015|2017)")
 _STRAY_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 _ESCAPED = "file:"
@@ -34,7 +35,7 @@ def coco_id_of(file_name: str) -> int | None:
 
 def is_plain_number(file_name: str | None) -> bool:
     """Whether a name has COCO's pattern of 2017, which any numbered photo may have by chance."""
-    return base_name(file_name or "").startswith("0") and coco_id_of(file_name or "") is not None
+    return _PLAIN_NUMBER.search(file_name or "") is not None
 
 
 def are_namesakes(first: str, second: str, *, in_one_file: bool = False) -> bool:

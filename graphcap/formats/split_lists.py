@@ -54,8 +54,8 @@ def read_splits(path: str | Path) -> dict[str, str]:
 
 def _entries(source: Source) -> Iterator[str]:
     for number, cell in read_column(source, "image id"):
-        if re.fullmatch(r"\d+\.0+", cell):  # A spreadsheet's spelling of a whole number.
+        if cell.isdecimal() or re.fullmatch(r"\d+\.0+", cell):  # Or as a spreadsheet spells it.
             cell = cell.partition(".")[0]
-        elif re.fullmatch(r"\d[\d.' \xa0\u202f]*(e\+?\d+)?", cell, re.I) and not cell.isdecimal():
+        elif re.fullmatch(r"\d[\d.' \xa0\u202f]*(e\+?\d+)?", cell, re.I):
             raise source.error(f"line {number}: '{cell}' is no image id. Write it in plain digits.")
         yield cell

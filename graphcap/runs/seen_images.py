@@ -9,6 +9,7 @@ from graphcap.data.identity import LAST_COCO_ID, Catalog, Identity, are_consecut
 from graphcap.data.store import Store
 from graphcap.formats.file_names import is_plain_number
 from graphcap.formats.records import BARE, COCO, PHOTO, VISUAL_GENOME, ImageId
+from graphcap.runs.folder import is_run, read_manifest
 from graphcap.runs.trained_on import TrainedOn, Traits, read_trained_on, traits_of
 
 
@@ -34,13 +35,19 @@ def find_overlap(folder: Path, store: Store, indices: Sequence[int]) -> Overlap 
     overlap = Overlap(_by_coco_id(record, store, indices))
     _add_by_name(overlap, record, store, indices)
     if own := _by_unverified_id(record.unverified, store, indices):
-        training = {store.identities[index][1] for index in store.split("train")}
-        is_its_split = len(training ^ set(record.unverified)) <= len(training) / 10
+        ids = {store.identities[index][1] for index in store.split("train")}
+        is_its_split = len(ids ^ set(record.unverified)) <= len(ids) / 10
         if is_its_split or store.manifest.format_version == 1:  # There, ids are all that count.
             overlap.seen |= own
         else:
             overlap.seen |= {index for index in own if store.images[index].is_bare}
             overlap.doubtful = own - overlap.seen
+    if record.unverified and is_run(folder) and read_manifest(folder).data == store.manifest.digest:
+        # Its own store, even if most of its ids are COCO's, from the run that it began with.
+        listed, training = set(record.unverified), set(store.split("train").tolist())
+        overlap.seen |= {
+            n for n in training.intersection(indices) if store.identities[n][1] in listed
+        }
     return overlap
 
 

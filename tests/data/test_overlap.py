@@ -87,6 +87,14 @@ def test_a_format_one_run_finds_its_own_data_and_no_other(tmp_path):
     assert [overlap(one, tmp_path) for one in stores] == [18, 18, 0, None]
 
 
+def test_a_format_one_run_that_began_with_cocos_finds_its_own_store(tmp_path):
+    old = as_format_one(stored(tmp_path / "own"))
+    ids = [old.identities[index][1] for index in old.split("train")]
+    write(tmp_path / "trained_on.json", {"coco": ids + COCO_IDS})
+    write(tmp_path / "run.json", {"format_version": 1, "task": "captions", "data": "old"})
+    assert overlap(old, tmp_path) == 18
+
+
 def test_a_format_one_store_keeps_its_ids_and_matches_by_name(tmp_path):
     old = as_format_one(stored(tmp_path / "a"))
     assert old.identities == [("photo", n) for n in range(1, 21)]
