@@ -9,7 +9,7 @@ import os
 import shutil
 import tomllib
 from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,14 +43,6 @@ RUN = Layout(
 STUDY = Layout(
     "ablation.json",
     ("results.json", "results.csv", "results.md", "results.tex", "report.html", "cells/*"),
-)
-SAMPLES = Layout(
-    "GENERATED.txt",
-    (
-        *("scene_graphs.json", "image_data.json", "captions.json", "regions.tsv"),
-        *("splits/train.txt", "splits/val.txt", "splits/test.txt"),
-    ),
-    ("splits",),
 )
 
 
@@ -296,11 +288,3 @@ def recover(path: Path) -> None:
     if beside(path, "moves").exists():
         with sole_writer(path):
             pass
-
-
-def check_free_folder(path: Path, overwrite: bool, marker: str) -> None:
-    check_folder(path, SAMPLES._replace(marker=marker), overwrite=overwrite)
-
-
-def whole_folder(path: Path) -> AbstractContextManager[Path]:
-    return output_folder(path, SAMPLES, overwrite=True)

@@ -44,6 +44,8 @@ class Result:
     photo: Photo | None = field(default=None, repr=False)
     inputs: Sequence[SceneGraph] = field(default=(), repr=False)
     """The graph that each member of the model read, before pruning."""
+    files: Sequence[Path] = field(default=(), repr=False)
+    """The graph files that were joined to make it."""
 
     @property
     def is_photo(self) -> bool:
@@ -210,7 +212,7 @@ class Pipeline:
             ]
             for record in part:
                 record.objects = record.relations = record.features = record.feature_map = None
-            self._hand_out(graphs, results := list(map(Result, part)))
+            self._hand_out(graphs, results := [Result(record, files=paths) for record in part])
             yield results, graphs
 
     def _with_relations(

@@ -11,7 +11,7 @@ import pytest
 from snapshots import hidden
 from toy import TINY
 
-from graphcap import ablate, prepare, train
+from graphcap import GraphcapError, ablate, prepare, train
 from graphcap.data.graphs import read_graphs
 from graphcap.experiments.tuning import fuse, tune
 from graphcap.runs.export import export
@@ -77,3 +77,9 @@ def test_a_store_in_use_stays_whole(refused, toy, tmp_path):
     with (data / "images.arrow").open(), pytest.raises(PermissionError):
         prepare(data, toy.instances, overwrite=True)
     assert (data / "store.json").read_text() == before and not hidden(tmp_path)
+
+
+def test_a_refused_input_leaves_nothing(refused, toy, tmp_path):
+    with pytest.raises(GraphcapError, match="no such file"):
+        prepare(tmp_path / "data", [toy.graphs, tmp_path / "absent.json"])
+    assert not refused and not hidden(tmp_path)

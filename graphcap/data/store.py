@@ -22,6 +22,7 @@ from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import COCO, SPLITS, ImageId, ImageRecord, Object, Relation, as_id
 from graphcap.formats.source import Source
 from graphcap.graph.labels import Labels
+from graphcap.outputs import recover
 
 FORMAT_VERSION = 2
 MANIFEST_FILE, IMAGES_FILE = "store.json", "images.arrow"
@@ -108,6 +109,7 @@ class Store:
 
     def __init__(self, root: str | Path) -> None:
         self.root = Path(root)
+        recover(self.root)
         if not is_store(self.root):
             if (self.root / IMAGES_FILE).exists():
                 raise self._damaged(MANIFEST_FILE, "is missing")

@@ -48,7 +48,15 @@ class Collection:
     def __init__(self, inputs: Inputs, config: PrepareConfig, folder: Path) -> None:
         self.finder, self.tally = PhotoFinder(inputs.images), Counter[str]()
         cleaner = Cleaner(config.objects, config.predicates, config.attributes, self.tally)
-        self.join = join = Join(folder, cleaner, Context(self.tally, photo_size=self.finder.size))
+        self.join = Join(folder, cleaner, Context(self.tally, photo_size=self.finder.size))
+        try:
+            self._collect(inputs, config, cleaner)
+        except BaseException:
+            self.close()  # Windows could not remove the folder with the records still open.
+            raise
+
+    def _collect(self, inputs: Inputs, config: PrepareConfig, cleaner: Cleaner) -> None:
+        join = self.join
         join.read(inputs.graphs, "graphs")
         join.read(inputs.captions, "captions")
         if inputs.images and not (inputs.graphs or inputs.captions):

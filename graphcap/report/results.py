@@ -1,6 +1,6 @@
 """A pipeline's results as files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from graphcap.data.graphs import graph_to_record
@@ -26,9 +26,11 @@ def files_read(
         yield from (file for pattern in _COMPANIONS for file in folder.glob(pattern))
 
 
-def files_behind(results: Iterable[Result]) -> Iterator[str | Path | None]:
+def files_behind(results: Sequence[Result]) -> Iterator[str | Path | None]:
     """The files that these results were made from."""
-    return (result.photo for result in results if isinstance(result.photo, str | Path))
+    for files in {id(result.files): result.files for result in results}.values():  # Shared lists.
+        yield from files_read(files)
+    yield from (result.photo for result in results if isinstance(result.photo, str | Path))
 
 
 def write_captions(

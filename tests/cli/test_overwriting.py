@@ -60,6 +60,8 @@ def test_no_command_replaces_what_it_reads(command, work, cli):
 
 def test_python_replaces_a_file_only_when_asked(work):
     results = Pipeline("run").caption("graphs.json")
+    with pytest.raises(GraphcapError, match="the input"):
+        write_captions("graphs.json", results, overwrite=True)
     for name, write in {
         "a.json": lambda **asked: evaluate("run", "data", metrics="bleu", output="a.json", **asked),
         "b.json": lambda **asked: write_captions("b.json", results, **asked),
