@@ -21,7 +21,7 @@ from graphcap.metrics.captions import score_captions
 from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.folder import BUNDLED
 from graphcap.samples import sample_photo
-from graphcap.text import tokenizer
+from graphcap.text.lexers import UNICODE
 
 LABELS = 20
 NAMES = Labels(("region",), tuple(map(str, range(LABELS))))
@@ -96,7 +96,7 @@ def metrics() -> Iterator[Row]:
                 metric.compute_score(references, results)
 
     def ours() -> None:
-        tokenizer._split_chunk.cache_clear()
+        UNICODE.split_chunk.cache_clear()
         score_captions([t[0] for t in texts], [t[1:] for t in texts], "bleu,rouge,cider")
 
     yield Row(peer if shutil.which("java") else None, {"metrics": (ours, None)})

@@ -40,7 +40,7 @@ def _from_photos(tests: list[CaptionTest], pipeline: Pipeline) -> np.ndarray:
 
 
 def photo_rows(store: Store, model: Path | None, ids: Path | None) -> list[list[object]]:
-    tests = [CaptionTest([store], split) for split in ("val", "test")]
+    tests = [CaptionTest([store], split, "split") for split in ("val", "test")]
     for test in tests:
         test.keep_photos()
     fast, exact = (_from_photos(tests, Pipeline(model, overrides=s)) for s in ({}, FULL_SIZE))

@@ -130,7 +130,7 @@ export_bundled() {
     graphcap tune tuned coco-boxes --value 0.5 --value 0.6 --value 0.7 --value 0.8 --value 0.9
     graphcap export tuned --relations relations --out bundle --overwrite
     score bundle bundle coco-boxes --output bundle-captions.json
-    score bundle-photos bundle coco-boxes --from-photos --metrics bleu,rouge,cider
+    score bundle-photos bundle coco-boxes --from-photos --frequencies split --metrics bleu,rouge,cider
 }
 
 study=$(settings nodes.channels=128 decoder.embedding=128 decoder.hidden=128 decoder.attention=64 \

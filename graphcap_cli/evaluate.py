@@ -11,6 +11,13 @@ def evaluate(
     data: Annotated[list[Path], Argument(help="A store. A fused run may need several.")],
     split: Annotated[str, Option(help="train, val or test.")] = "test",
     metrics: options.Metrics = options.DEFAULT_METRICS,
+    frequencies: Annotated[
+        str,
+        Option(
+            help="Where CIDEr-D's document frequencies come from: scored (as in pycocoevalcap), "
+            "split or train. auto is the first of these that has 100 images."
+        ),
+    ] = "auto",
     from_photos: Annotated[
         bool, Option("--from-photos", help="Caption the split's photos, not its stored graphs.")
     ] = False,
@@ -45,5 +52,6 @@ def evaluate(
         overrides or (),
         device,
         overwrite=overwrite,
+        frequencies=frequencies,
     )
     (printing.print_json if as_json else printing.print_scores)(result)

@@ -51,6 +51,7 @@ def evaluate(
     device: str | None = None,
     *,
     overwrite: bool = False,
+    frequencies: str = "auto",
 ) -> dict[str, Any]:
     """Caption metrics, relation recall or a detector's precision, on the papers' scale.
 
@@ -63,6 +64,8 @@ def evaluate(
         overwrite: Replace `output` if it exists.
         modes: For a relation run, some of "predcls", "sgcls" and "sgdet".
         unique_triplets: Count a repeated gold triplet once. The standard protocol counts each.
+        frequencies: The images that give CIDEr-D's document frequencies: "scored", the whole
+            "split" or "train". "auto" is the first of these that has 100 images.
     """
     device = join_launch(device)
     folder, stores, names = run_folder(run), open_stores(data), parse_metrics(metrics)
@@ -93,7 +96,7 @@ def evaluate(
             else nullcontext()
         ) as draft:
             pipeline = Pipeline(folder, detector, None, encoder, overrides, device)
-            test = CaptionTest(stores, split)
+            test = CaptionTest(stores, split, frequencies)
             result = evaluate_captioner(pipeline, test, names, from_photos, min_objects, draft)
             overlap, notes = captioner_overlap(
                 pipeline.model, test, pipeline.recipes if from_photos else None

@@ -15,6 +15,7 @@ from graphcap.models.captioner import Captioner, CaptionerConfig
 from graphcap.runs.base import Run
 from graphcap.runs.config import CaptioningConfig
 from graphcap.runs.names import NameAudit
+from graphcap.text.tokenizer import get_tokenizer
 from graphcap.text.vocabulary import SPECIAL_WORDS, Vocabulary
 
 
@@ -79,7 +80,7 @@ class CaptioningRun(Run[CaptioningConfig, Captioner]):
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.words)
+        return Vocabulary(self.words, get_tokenizer(self.config.text.tokenizer))
 
     @cached_property
     def audit(self) -> NameAudit:

@@ -9,6 +9,7 @@ from graphcap.graph.pruning import Pruning
 from graphcap.models.captioner import CaptionerConfig
 from graphcap.relations.config import EdgeRule, RelationModelConfig
 from graphcap.settings import Precision, Settings
+from graphcap.text.tokenizer import TokenizerName
 from graphcap.vision.config import FasterRCNNConfig
 
 
@@ -44,12 +45,15 @@ class RunConfig(Settings):
 
 
 class TextConfig(Settings):
+    tokenizer: TokenizerName = "unicode"
+    """`latin` folds accents, so that "café" is "cafe", and suits only the Latin alphabet."""
     min_count: int = Field(default=5, ge=1)
     """Rarer words become the unknown word. Data under 1,000 captions keeps all its words."""
     commonest: int | None = Field(default=None, ge=1)
     """Keep only this many words, of an `--init` run's too. Fewer words make each step faster."""
     max_words: int = Field(default=20, ge=1)
-    """Longer training captions are cut."""
+    """Longer training captions are cut. If not given, it and `search.max_words` grow to fit
+    captions of which over 5% are longer."""
 
 
 class LossConfig(Settings):

@@ -8,5 +8,8 @@ from graphcap.runs.folder import CONFIG_FILE, read_manifest
 
 
 def read_config(folder: Path) -> dict[str, Any]:
-    read_manifest(folder)
-    return read_toml(folder / CONFIG_FILE)
+    manifest, values = read_manifest(folder), read_toml(folder / CONFIG_FILE)
+    if manifest.format_version == 1 and manifest.task == "captioning":
+        # A config that was written again since names its tokenizer, and keeps it.
+        values.setdefault("text", {}).setdefault("tokenizer", "latin")
+    return values

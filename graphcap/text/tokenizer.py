@@ -78,7 +78,6 @@ _CURRENCIES |= {"€": "$", "¤": "$", "₠": "$", "£": "#", "¢": "cents"}
 DEFAULT_TOKENIZER = Tokenizer("unicode", UNICODE, _CURRENCIES)
 _TOKENIZERS = {"unicode": DEFAULT_TOKENIZER, "latin": Tokenizer("latin", LATIN, {})}
 tokenize, detokenize = DEFAULT_TOKENIZER.tokenize, DEFAULT_TOKENIZER.detokenize
-_split_chunk = UNICODE.split_chunk  # The benchmarks clear its cache.
 
 
 def get_tokenizer(name: TokenizerName) -> Tokenizer:

@@ -15,8 +15,9 @@ from graphcap.decoders.sampling import scheduled_inputs
 from graphcap.errors import GraphcapError
 from graphcap.graph.labels import UNLABELLED
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.metrics.captions import FEW_IMAGES, Frequencies, score_captions
+from graphcap.metrics.captions import score_captions
 from graphcap.metrics.cider import DocumentFrequencies
+from graphcap.metrics.frequencies import Frequencies, stored_source
 from graphcap.models.embedding import NodeInput
 from graphcap.runs.base import require_features
 from graphcap.runs.captioning import CaptioningRun, require_graphs
@@ -24,18 +25,21 @@ from graphcap.runs.config import CaptioningConfig
 from graphcap.runs.ensemble import Ensemble
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
-from graphcap.text.tokenizer import tokenize
-from graphcap.text.vocabulary import END, START, UNKNOWN, Vocabulary
+from graphcap.text.fit import check_limits, check_vocabulary, fitting_limit
+from graphcap.text.tokenizer import get_tokenizer
+from graphcap.text.vocabulary import END, START, UNKNOWN, Vocabulary, training_words
 from graphcap.training.objective import Objective
 from graphcap.training.self_critical import Reward, self_critical_loss
 
 _FEW_CAPTIONS = 1000
+_CHECKED_IMAGES = 2000
 _MOZES_THRESHOLD = 0.4
 _NEVER = -30.0
 
 
-def _tokens(store: Store, indices: np.ndarray) -> list[list[list[str]]]:
-    return [[tokenize(text) for text in image] for image in store.captions(indices)]
+def _tokens(config: CaptioningConfig, store: Store, indices: np.ndarray) -> list[list[list[str]]]:
+    tokenizer = get_tokenizer(config.text.tokenizer)
+    return [[training_words(text, tokenizer) for text in own] for own in store.captions(indices)]
 
 
 def _settle(config: CaptioningConfig, store: Store, train: np.ndarray, every: np.ndarray) -> None:
@@ -105,7 +109,10 @@ class CaptionObjective(Objective[CaptioningRun]):
             manifest.extractor = store.manifest.extractor
             (manifest.feature_width,) = store.features.shape or ()
         # Of the whole split, so that runs on other graphs of these images can be fused.
-        captions = [words for image in _tokens(store, store.split("train")) for words in image]
+        captions = list(chain.from_iterable(_tokens(config, store, store.split("train"))))
+        for section in (config.text, config.search):
+            if "max_words" not in section.model_fields_set:
+                section.max_words = fitting_limit(captions, section.max_words)
         min_count = config.text.min_count if len(captions) >= _FEW_CAPTIONS else 1
         vocabulary = Vocabulary.build(captions, min_count)
         names = names_in(store, train, config.nodes.min_count)
@@ -116,9 +123,27 @@ class CaptionObjective(Objective[CaptioningRun]):
         run.model.decoder.output.bias.data = torch.from_numpy(np.log(counts / counts.sum())).float()
         return run
 
+    def check_start(self, init: bool) -> None:
+        config, sample = (
+            self.run.config,
+            self.examples[:: 1 + len(self.examples) // _CHECKED_IMAGES],
+        )
+        captions = list(chain.from_iterable(_tokens(config, self.store, sample)))
+        cure = "Lower text.min_count" + (
+            ", or raise text.commonest." if config.text.commonest else "."
+        )
+        if init:
+            cure = "--init keeps its run's vocabulary. Train without it to learn these words."
+        check_vocabulary(self.run.vocabulary, captions, cure=cure)
+        limits = {
+            "text.max_words": config.text.max_words,
+            "search.max_words": config.search.max_words,
+        }
+        check_limits(captions, limits)
+
     def load(self, indices: np.ndarray) -> tuple[SceneGraph, Any]:
         graph = self.run.accept(self.run.read(self.store, indices))
-        references = _tokens(self.store, indices)
+        references = _tokens(self.run.config, self.store, indices)
         if self.rewarded:
             return graph, Reward(references, self._reward_frequencies)
         return graph, self._pack(references)
@@ -155,16 +180,17 @@ class CaptionObjective(Objective[CaptioningRun]):
 
     @cached_property
     def _reward_frequencies(self) -> DocumentFrequencies:
-        return Reward.frequencies_of(_tokens(self.store, self.examples))
+        return Reward.frequencies_of(_tokens(self.run.config, self.store, self.examples))
 
     @cached_property
     def _val_frequencies(self) -> Frequencies:
-        few = len(self.held_out) < FEW_IMAGES
-        indices = np.concatenate([self.examples, self.held_out]) if few else self.held_out
-        return Frequencies.of("the validation images", self.store.captions(indices))
+        origin, indices = stored_source(self.store, "val", self.held_out)
+        return Frequencies.of(origin, self.store.captions(indices), self.run.vocabulary.tokenizer)
 
     def validate(self) -> dict[str, float]:
         model = Ensemble.of(self.run, precision=self.run.config.train.precision)
         captions = model.caption_stored([self.store], [self.held_out], audit=False)
-        references = self.store.captions(self.held_out)
-        return score_captions(captions, references, "bleu,cider", self._val_frequencies).scores
+        references, tokenizer = self.store.captions(self.held_out), self.run.vocabulary.tokenizer
+        return score_captions(
+            captions, references, "bleu,cider", self._val_frequencies, tokenizer=tokenizer
+        ).scores

@@ -46,6 +46,9 @@ class Objective(nn.Module, ABC, Generic[R]):
     def new_run(cls, config: Any, store: Store) -> R:
         """An untrained run, with the names and the open settings taken from the data."""
 
+    def check_start(self, init: bool) -> None:
+        """Warns of data that a new run would learn badly, or refuses it."""
+
     @abstractmethod
     def load(self, indices: np.ndarray) -> Any:
         """These images as a batch on the CPU. It may run ahead, so it draws no random numbers."""

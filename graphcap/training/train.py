@@ -144,6 +144,8 @@ def _set_up(request: Request, values: dict[str, Any]) -> Objective:
     else:
         run = objective_type.new_run(config, store)
     objective = objective_type(run.to(request.device), store)
+    if not request.resume:
+        objective.check_start(init=request.init is not None)
 
     if is_first() and request.resume:
         write_config(out, run.config)
@@ -197,7 +199,6 @@ def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
     # All members begin together, so that a bare --resume finds each with its settings.
     if not request.resume and is_first():
         with _new_folder(request) as draft:
-            write_fusion(draft, config)
             for place, preset in enumerate(config.members):
                 member = replace(request, out=member_folder(draft, place), changes=shared)
                 if request.init:
@@ -206,7 +207,9 @@ def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
                     member.preset = None if request.preset is None else {}
                 else:
                     member.preset = preset
-                _set_up(member, member.values())
+                search = _set_up(member, member.values()).run.config.search
+            config.search.max_words = search.max_words  # As the members settled it.
+            write_fusion(draft, config)
     wait_for_all()
 
     members = []
