@@ -11,15 +11,13 @@ from typing import Any
 from PIL import Image
 
 from graphcap.builder import GraphBuilder
-from graphcap.data.graphs import graph_to_record, read_records, records_to_batch
+from graphcap.data.graphs import read_records, records_to_batch
 from graphcap.data.joining import Join
 from graphcap.errors import GraphcapError
-from graphcap.formats.coco import coco_graphs
 from graphcap.formats.records import Context, ImageId, ImageRecord
 from graphcap.graph.pruning import prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.inputs import Input, expand, photo_records
-from graphcap.outputs import write_json
 from graphcap.prefetch import HOST, to_device
 from graphcap.progress import track
 from graphcap.runs.captioning import CaptioningRun, uses_relations
@@ -256,20 +254,3 @@ class Pipeline:
                 for place, graph in enumerate(part, start)
             ]
             yield results, [SceneGraph.collate(part)] * members
-
-
-def write_captions(path: str | Path, results: Iterable[Result]) -> None:
-    """COCO's results format. Photos that could not be read are left out."""
-    records = [
-        {"image_id": result.image_id, "caption": result.caption}
-        | ({"file_name": result.record.file_name} if result.is_photo else {})
-        for result in results
-        if not result.error
-    ]
-    write_json(Path(path), records, indent=1)
-
-
-def write_graphs(path: str | Path, results: Iterable[Result]) -> None:
-    """COCO-style graphs, with scores."""
-    records = (graph_to_record(r.graph, r.record) for r in results if not r.error)
-    write_json(Path(path), coco_graphs(records))

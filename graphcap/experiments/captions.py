@@ -11,6 +11,7 @@ import numpy as np
 from graphcap.data.store import Store
 from graphcap.distributed import batches, is_first, map_shared
 from graphcap.errors import GraphcapError
+from graphcap.formats.results import result_entry
 from graphcap.graph.labels import UNLABELLED
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import CaptionScores, score_captions
@@ -93,7 +94,7 @@ class CaptionTest:
     def photo_batches(self, pipeline: Pipeline, share: np.ndarray) -> Iterator[list[SceneGraph]]:
         """For some of these images at a time, what each member builds from their photos."""
         self.tokenizer = pipeline.model.members[0].vocabulary.tokenizer
-        paths = track((str(self.store.photos[index]) for index in share), "Photos", len(share))
+        paths = track((self.store.photo(index) for index in share), "Photos", len(share))
         for loaded in load_batches(paths):
             photos = []
             for photo in loaded:
@@ -157,12 +158,12 @@ def evaluate_captioner(
         reason = "no photo" if from_photos else f"under {min_objects} objects"
         scores.notes.append(f"{left_out:,} images with {reason} were left out.")
     if output and is_first():
-        ids = (test.store.identities[index][1] for index in test.indices)
-        write_json(
-            output,
-            [{"image_id": i, "caption": c} for i, c in zip(ids, captions, strict=True)],
-            indent=1,
-        )
+        known = [(test.store.identities[n][1], test.store.images[n]) for n in test.indices]
+        entries = [
+            result_entry(image_id, caption, file_name=image.file_name, coco_id=image.coco_id)
+            for (image_id, image), caption in zip(known, captions, strict=True)
+        ]
+        write_json(output, entries, indent=1)
     result = scores.as_dict() | {"left_out": left_out}
     return result | (_beside_stored_graphs(model, test, scores) if from_photos else {})
 

@@ -73,7 +73,7 @@ def _from_photos(
     judge = RecallJudge(store, run.names, unique)
 
     def outcomes(index: int) -> Iterator[Outcome]:
-        photo = PhotoBatch(builder, [load_photo(str(store.photos[index]))])
+        photo = PhotoBatch(builder, [load_photo(store.photo(index))])
         gold = read_batch(store, [index], features=False).to(run.device)
         found = photo.detections(builder.detector)
         for given in (mode == "sgcls" for mode in modes):

@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import as_text, coco_id_of
-from graphcap.formats.file_names import base_name as base_name
 from graphcap.formats.source import Source
 from graphcap.limits import MAX_CAPTION_CHARACTERS, MAX_OBJECTS, MAX_RELATIONS
 

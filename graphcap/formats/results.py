@@ -1,7 +1,10 @@
 """COCO's results format: a list of `image_id` and `caption`."""
 
+from typing import Any
+
 from msgspec import Struct
 
+from graphcap.formats.file_names import coco_id_of
 from graphcap.formats.records import BARE, ImageId, ImageRecord, as_id
 from graphcap.formats.source import Input, Source
 
@@ -13,6 +16,16 @@ class Result(Struct, gc=False):
     caption: str
     file_name: str | None = None
     coco_id: int | None = None
+
+
+def result_entry(
+    image_id: ImageId, caption: str, *, file_name: str | None, coco_id: int | None
+) -> dict[str, Any]:
+    """A result as it is written, with its name unless its id is evidently COCO's."""
+    entry = {"image_id": image_id, "caption": caption}
+    if file_name and (coco_id is None or coco_id_of(file_name) is None):
+        entry |= {"file_name": file_name} | ({} if coco_id is None else {"coco_id": coco_id})
+    return entry
 
 
 def read_results(path: Input) -> list[Result]:

@@ -14,6 +14,7 @@ from graphcap.data.store import Annotation
 from graphcap.devices import pick_device, reuse_freed_memory
 from graphcap.distributed import gather, join_launch, rank_and_size
 from graphcap.errors import GraphcapError
+from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import ImageRecord
 from graphcap.prefetch import HOST, to_device
 from graphcap.preparation.journal import Journal
@@ -112,7 +113,7 @@ class Extraction:
             yield from [(places, [])] if places else []
             return
         remaining = iter(places)
-        for loaded in load_batches([str(records[place].photo) for place in places]):
+        for loaded in load_batches([unescape_path(str(records[place].photo)) for place in places]):
             sound = {}
             for photo, place in zip(loaded, remaining, strict=False):
                 if isinstance(photo, GraphcapError):

@@ -6,6 +6,7 @@ from pathlib import Path
 from graphcap.data.graphs import graph_to_record
 from graphcap.encoders.sources import plug_in_files
 from graphcap.formats.coco import coco_graphs
+from graphcap.formats.results import result_entry
 from graphcap.inputs import expand
 from graphcap.outputs import Inputs, output_file, write_json
 from graphcap.pipeline import Result
@@ -39,7 +40,12 @@ def write_captions(
     """COCO's results format. Photos that could not be read are left out."""
     kept = [result.without_graph() for result in results]
     records = [
-        {"image_id": result.image_id, "caption": result.caption}
+        result_entry(
+            result.image_id,
+            result.caption,
+            file_name=result.record.file_name,
+            coco_id=result.record.coco_id,
+        )
         | ({"file_name": result.record.file_name} if result.is_photo else {})
         for result in kept
         if not result.error

@@ -50,7 +50,7 @@ class DetectionRun(Run[DetectionConfig, FasterRCNN]):
         def work(share: np.ndarray) -> list[tuple]:
             images = []
             for index in track(share, "Detecting", len(share)):
-                found = self.model.detect([load_photo(str(store.photos[index]))])
+                found = self.model.detect([load_photo(store.photo(index))])
                 graph, gold = found.graph.cpu(), read_batch(store, [index], features=False)
                 predicted = graph.object_names(), graph.box.numpy(), graph.score.numpy()
                 images.append((gold.object_names(), gold.box.numpy(), *predicted))

@@ -44,7 +44,7 @@ class DetectionObjective(Objective[DetectionRun]):
     def load(self, indices: np.ndarray) -> list[tuple[Image.Image, SceneGraph]]:
         batch = read_batch(self.store, indices, features=False).relabel(self.run.names)
         graphs = batch.subgraph(area(batch.box) > 1e-8).unbatch()
-        photos = (load_photo(str(self.store.photos[index])) for index in indices)
+        photos = (load_photo(self.store.photo(index)) for index in indices)
         return list(zip(photos, graphs, strict=True))
 
     def forward(
