@@ -7,8 +7,10 @@ from pathlib import Path
 
 from pydantic import Field
 
+from graphcap.errors import GraphcapError, some
 from graphcap.formats.lists import clean_name, read_aliases, read_label_list
 from graphcap.formats.records import ImageRecord, Object, Relation
+from graphcap.graph.labels import UNLABELLED
 from graphcap.settings import Settings
 
 
@@ -32,7 +34,7 @@ class Names(dict[str, str]):
             shipped = Path(str(files("graphcap.presets") / "aliases" / f"{cut.aliases}.txt"))
             self.aliases = read_aliases(shipped if shipped.is_file() else cut.aliases)
         self.kept = read_label_list(cut.list) if cut.list else None
-        self.top = cut.top
+        self.top, self.list = cut.top, cut.list
 
     def __missing__(self, raw: str) -> str:
         name = clean_name(raw)
@@ -70,6 +72,31 @@ class Cleaner:
         self.objects.keep_commonest(objects)
         self.predicates.keep_commonest(predicates)
         self.attributes.keep_commonest(attributes)
+
+    def check_remains(self, kind: str, cleaned: Iterable[ImageRecord]) -> None:
+        """Refuses if cleaning drops all "objects", "predicates" or "attributes".
+
+        `cleaned` is read only up to the first that remains, and nothing in it is counted.
+        """
+        names: Names = getattr(self, kind)
+        if names.top == 0 and kind != "objects":
+            return
+        counted = self.tally.copy()
+        remains = any(_has(record, kind) for record in cleaned)
+        what = "relations" if kind == "predicates" else kind
+        losses = [key for key, count in self.tally.items() if count and f"{what} dropped" in key]
+        self.tally.clear()
+        self.tally.update(counted)
+        if remains or not losses:
+            return
+        reasons = "; ".join(loss.partition(": ")[2] for loss in losses)
+        cure = "Correct the files, or the cuts of their labels."
+        if not any(names.values()) and names.list:
+            seen = some(dict.fromkeys(map(clean_name, names)), 3)
+            cure = f"{names.list} lists none of the labels, such as {seen}. Give one label a line."
+        elif kind == "predicates":
+            cure += " To do without relations, add --set predicates.top=0."
+        raise GraphcapError(f"None of the {what} is left ({reasons}). {cure}")
 
     def clean(self, record: ImageRecord) -> None:
         """Names are lower-cased, aliased and cut. Boxes are clipped, and dropped if nothing is
@@ -136,3 +163,12 @@ class Cleaner:
                     tally["relations merged: repeated triplets"] += 1
         tally["relations renamed: capitals, spaces or aliases"] += renamed
         return list(unique.values())
+
+
+def _has(record: ImageRecord, kind: str) -> bool:
+    if kind == "predicates":
+        return bool(record.relations)
+    objects = record.objects or ()
+    return any(
+        item.label != UNLABELLED if kind == "objects" else item.attributes for item in objects
+    )

@@ -12,6 +12,7 @@ import torch
 from msgspec.structs import replace
 
 from graphcap.data.cleaning import Cleaner, LabelCut
+from graphcap.data.grouping import Images, Key
 from graphcap.data.joining import Join
 from graphcap.data.store import Store, is_store
 from graphcap.formats.records import Context, ImageRecord, Object, Relation
@@ -68,23 +69,28 @@ def read_records(
     paths: Sequence[Input],
     context: Context | None = None,
     inspect: Callable[[Join], None] = lambda join: None,
+    *,
+    find_photos: Callable[[Images], dict[Key, Path]] | None = None,
 ) -> Iterator[ImageRecord]:
     """The images of files in any format, merged and cleaned as `prepare` would.
 
-    `inspect` sees the files once they are read, and may refuse them.
+    `inspect` sees the files once they are read, and may refuse them. With `find_photos`, the boxes
+    are put on the photos that it finds.
     """
     context = context or Context()
     cleaner = Cleaner(LabelCut(), LabelCut(), LabelCut(), context.tally)
     with TemporaryDirectory() as folder:
         join = Join(Path(folder), cleaner, context)
         with closing(join.spool):
-            if len(paths) == 1 and isinstance(paths[0], str | Path) and is_store(Path(paths[0])):
-                join.stores.append(store := Store(paths[0]))  # It is merged and clean already.
+            only = paths[0] if len(paths) == 1 and not find_photos else None
+            if isinstance(only, str | Path) and is_store(Path(only)):
+                join.stores.append(store := Store(only))  # It is merged and clean already.
                 inspect(join)
                 yield from map(store.record, range(len(store)))
                 return
             join.read(paths, "graphs")
             inspect(join)
+            join.photos = find_photos(join.images) if find_photos else {}
             for key in join.images:
                 yield join.spool.with_arrays(join.merged(key))
     for change, count in sorted(context.tally.items()):

@@ -6,21 +6,22 @@ from functools import cached_property
 from pathlib import Path
 
 from graphcap.data.cleaning import Cleaner
+from graphcap.data.framing import Framing
 from graphcap.data.grouping import Images, Key, Part, group_parts, longest_name
 from graphcap.data.merging import (
     SAME_REGION_IOU,
     match_boxes,
     merge_captions,
     merge_graph,
-    settle_sizes,
 )
 from graphcap.data.spool import Spool
 from graphcap.data.store import Annotation, Store, is_store
 from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import escape_path
-from graphcap.formats.recognition import BOTTOM_UP, IMAGE_DATA, Format, recognise
+from graphcap.formats.recognition import BOTTOM_UP, IMAGE_DATA, Format, image_data_among, recognise
 from graphcap.formats.records import COCO, VISUAL_GENOME, Context, ImageRecord
 from graphcap.formats.source import Input, Source
+from graphcap.formats.visual_genome import read_image_data
 from graphcap.progress import track
 
 
@@ -36,27 +37,40 @@ class _Coverage:
 class Join:
     """Takes records, and then gives the images that they make up.
 
-    Records wait on disk in `folder`, and memory holds only their positions.
+    Records wait on disk in `folder`, and memory holds only their positions. Set `photos` before
+    any image is merged.
     """
 
     def __init__(self, folder: Path, cleaner: Cleaner, context: Context) -> None:
         self.spool, self.cleaner, self.context = Spool(folder), cleaner, context
         self.files: list[tuple[str, str]] = []
         self.stores: list[Store] = []
+        self.photos: dict[Key, Path] = {}
+        self._framing = Framing(context, self._pictured)
         self._parts: list[Part] = []
         self._coverages: list[_Coverage] = []
 
     @cached_property
     def images(self) -> Images:
         """Each image's parts, once all records are added."""
+        self._check_image_data_is_used()
         return group_parts(self._parts)
+
+    def _check_image_data_is_used(self) -> None:
+        stores, given = {str(store.root) for store in self.stores}, self.context.image_data
+        ids = (
+            p.image_id for p in self._parts if p.source == VISUAL_GENOME and p.origin not in stores
+        )
+        if given and read_image_data(given).keys().isdisjoint(ids):
+            raise given.error(
+                "this is Visual Genome's image data, and no other file has any of its images. "
+                "Give it with their graphs, or leave it out."
+            )
 
     def read(self, paths: Sequence[Input], holds: str) -> None:
         """Reads files that hold `holds`: "graphs" or "captions"."""
-        for path in paths:  # First, since the other files need it.
-            for source in Source.all_in(path):
-                if source.name.startswith("image_data") and recognise(source) is IMAGE_DATA:
-                    self.context.image_data = source
+        sources = (source for path in paths for source in Source.all_in(path))
+        self.context.image_data = image_data_among(sources) or self.context.image_data
         for path in paths:
             if holds == "graphs" and not isinstance(path, Source) and is_store(Path(path)):
                 self._read_store(Store(path))
@@ -66,8 +80,6 @@ class Join:
                 found.append(recognise(source))
                 if found[-1].holds == holds and found[-1] is not IMAGE_DATA:
                     self._read_file(source, found[-1])
-                elif found[-1] is IMAGE_DATA:
-                    self.context.image_data = source
             if all(kind.holds != holds for kind in found):
                 raise GraphcapError(
                     f"{path} holds {found[0].name}, not {holds}. Give it as --{found[0].holds}."
@@ -100,6 +112,7 @@ class Join:
             record = store.record(index)
             record.annotated_by = tuple(first + number for number in record.annotated_by)
             record.photo = record.photo and escape_path(record.photo)
+            record.is_upright = record.photo is not None
             self.add(record, str(store.root))
 
     def add(self, record: ImageRecord, origin: str) -> None:
@@ -152,17 +165,20 @@ class Join:
     def raw_records(self, keys: Iterable[Key]) -> Iterator[ImageRecord]:
         return (self.spool.get(part.position) for key in keys for part in self.images[key])
 
-    def merged(self, key: Key, photo: Path | None = None) -> ImageRecord:
+    def _pictured(self, origin: str) -> Iterator[tuple[ImageRecord, Path]]:
+        for key, photo in self.photos.items():
+            own = (part for part in self.images[key] if part.origin == origin and part.has_objects)
+            yield from ((self.spool.get(part.position), photo) for part in own)
+
+    def merged(self, key: Key) -> ImageRecord:
         """One clean record from all that the files say of an image."""
         tally, parts = self.context.tally, list(self.raw_records([key]))
+        photo = self.photos.get(key)
         for part in parts:
             # Parts of one source and id share a size. Those that a file numbers show one copy.
             if part.source != VISUAL_GENOME and part.image_id != part.file_name:
                 part.source, part.image_id = COCO, key[1]
-        needs_size = photo and any(p.source != COCO or not p.width for p in parts if p.objects)
-        size = settle_sizes(
-            parts, self.context.photo_size(str(photo)) if needs_size else None, tally
-        )
+        size = self._framing.settle(parts, [part.origin for part in self.images[key]], photo)
         if len({part.image_id for part in parts if part.source == VISUAL_GENOME}) > 1:
             tally["images merged: several ids for one COCO image"] += 1
 

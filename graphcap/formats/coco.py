@@ -31,6 +31,7 @@ class _Image(Struct, gc=False):
     coco_id: int | None = None
     cocoid: int | None = None
     coco_url: str | None = None
+    box_frame: str | None = None
 
 
 class _Category(Struct, gc=False):
@@ -83,6 +84,7 @@ def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageReco
     def record_of(image: _Image) -> ImageRecord:
         record = _identified(image, image_data)
         record.width, record.height, record.split = image.width or 0, image.height or 0, split
+        record.is_upright = image.box_frame == "upright"
         record.objects = [] if has_boxes else None
         record.relations = [] if predicates else None
         return record
@@ -179,7 +181,7 @@ def coco_graphs(records: Iterable[ImageRecord]) -> dict[str, list[dict[str, Any]
     categories: dict[str, int] = {}
     predicates: dict[str, int] = {}
     for record in records:
-        size = {"width": int(record.width), "height": int(record.height)}
+        size = {"width": int(record.width), "height": int(record.height), "box_frame": "upright"}
         images.append({"id": record.image_id, "file_name": record.file_name, **size})
         first = len(annotations) + 1
         for item in record.objects or ():

@@ -1,9 +1,10 @@
 """Tells a file's format by its structure."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from graphcap.errors import GraphcapError, some
 from graphcap.formats.bottom_up import read_bottom_up_folder, read_bottom_up_tsv
 from graphcap.formats.boxes import in_pixels
 from graphcap.formats.coco import read_coco
@@ -40,8 +41,7 @@ def recognise(source: Source) -> Format:
         if next(source.path.glob("*.npz"), None):
             return Format(BOTTOM_UP, read_bottom_up_folder)
         raise source.error("this is a folder without .npz features. Name a file in it.")
-    with source.open("rb") as file:
-        head = file.read(4096)
+    head = _head(source)
     if head.startswith(b"\x89HDF"):
         return Format("VG150", read_vg150)
     if re.match(rb'(\xef\xbb\xbf)?\s*"?\w[^\t\r\n]*(\t[^\t\r\n]+){4}', head):
@@ -55,6 +55,28 @@ def recognise(source: Source) -> Format:
     if found is None:
         raise source.error(f"this is no known kind of file. {_KNOWN}")
     return found
+
+
+def image_data_among(sources: Iterable[Source]) -> Source | None:
+    """The one file that is Visual Genome's image data. Only the start of each is read."""
+    found = {
+        str(source): source
+        for source in sources
+        if source.path.is_file()
+        and re.match(rb"(\xef\xbb\xbf)?\s*\[", _head(source))
+        and _by_first_record(source) is IMAGE_DATA
+    }
+    if len(found) > 1:
+        raise GraphcapError(
+            f"{some(found)} all hold image data. Keep each beside its graphs as image_data.json, "
+            "and name only the graphs."
+        )
+    return next(iter(found.values()), None)
+
+
+def _head(source: Source) -> bytes:
+    with source.open("rb") as file:
+        return file.read(4096)
 
 
 def _by_first_record(source: Source) -> Format | None:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 
@@ -18,6 +18,7 @@ SPLITS = ("train", "val", "test")
 
 ImageId = int | str
 Box = tuple[float, float, float, float]
+BoxFrame = Literal["auto", "upright", "stored"]
 
 
 class Object(Struct, array_like=True, gc=False):
@@ -50,6 +51,7 @@ class ImageRecord(Struct, array_like=True, gc=False):
     `objects` and `relations` are None where the file says nothing of them, which is not the same
     as an empty list. A size of zero is unknown. `features` is an [objects, width] array, and
     `feature_map` a [channels, rows, columns] one; they move to disk as `feature_row` and `map_row`.
+    `is_upright` says that the boxes are known to lie on the photo as viewers show it.
     """
 
     source: str
@@ -67,6 +69,7 @@ class ImageRecord(Struct, array_like=True, gc=False):
     map_row: int = -1
     photo: str | None = None
     annotated_by: tuple[int, ...] = ()
+    is_upright: bool = False
 
     def checked(self, source: object) -> Self:
         """The record, once it is known to be finite, within the limits and free of loose ends."""
@@ -100,6 +103,21 @@ class ImageRecord(Struct, array_like=True, gc=False):
         return self
 
 
+class PhotoSize(NamedTuple):
+    """Width and height once upright, and the EXIF orientation, 1 to 8, that turns it so."""
+
+    upright: tuple[int, int]
+    orientation: int = 1
+
+    @property
+    def is_sideways(self) -> bool:
+        return self.orientation >= 5
+
+    @property
+    def stored(self) -> tuple[int, int]:
+        return self.upright[::-1] if self.is_sideways else self.upright
+
+
 @dataclass
 class Context:
     """What a reader may need beside its file.
@@ -107,12 +125,14 @@ class Context:
     Attributes:
         tally: Counts all that is merged, clipped or dropped, by reason.
         image_data: Visual Genome's `image_data.json`, where it is not beside the file.
-        photo_size: The upright size of the photo with a given name or path, if there is one.
+        photo_size: The size of the photo with a given name or path, if there is one.
+        box_frame: What boxes on turned photos were drawn on, or None if no box meets its photo.
     """
 
     tally: Counter[str] = field(default_factory=Counter)
     image_data: Source | None = None
-    photo_size: Callable[[str], tuple[int, int] | None] = lambda name: None
+    photo_size: Callable[[str], PhotoSize | None] = lambda name: None
+    box_frame: BoxFrame | None = "auto"
 
 
 def as_id(value: ImageId) -> ImageId:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from graphcap.formats.boxes import GUESSED_SIZES, boxes_of, extent
 from graphcap.formats.file_names import as_text, base_name
+from graphcap.formats.orientation import turn_upright
 from graphcap.formats.records import (
     Box,
     Context,
@@ -67,8 +68,10 @@ def read_scene_graph_benchmark(
         record.checked(source)
         if record.coco_id is None and namesakes[name := base_name(str(record.file_name))] <= 1:
             record.image_id = name
-        if size := context.photo_size(files[key]):
-            record.width, record.height = _resized(*size)
+        if photo := context.photo_size(files[key]):
+            record.width, record.height = _resized(*photo.stored)  # It ignores EXIF.
+            turn_upright(record, photo)
+            record.is_upright = True
         elif record.objects:  # The size that another file records is not the resized photo's.
             record.width, record.height = extent(boxes_of(record))
             context.tally[GUESSED_SIZES] += 1

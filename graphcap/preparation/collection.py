@@ -1,12 +1,13 @@
 """The half of `prepare` that needs no model: files are read, joined, split and cleaned."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from hashlib import blake2b
 from pathlib import Path
 
 from graphcap.data.cleaning import Cleaner
+from graphcap.data.grouping import Part
 from graphcap.data.joining import Join
 from graphcap.data.splits import assign_splits
 from graphcap.data.store import is_store
@@ -48,7 +49,10 @@ class Collection:
     def __init__(self, inputs: Inputs, config: PrepareConfig, folder: Path) -> None:
         self.finder, self.tally = PhotoFinder(inputs.images), Counter[str]()
         cleaner = Cleaner(config.objects, config.predicates, config.attributes, self.tally)
-        self.join = Join(folder, cleaner, Context(self.tally, photo_size=self.finder.size))
+        self._keeps_boxes = config.boxes != "detected" and config.features.kind != "grid"
+        box_frame = config.box_frame if self._keeps_boxes else None
+        context = Context(self.tally, photo_size=self.finder.size, box_frame=box_frame)
+        self.join = Join(folder, cleaner, context)
         try:
             self._collect(inputs, config, cleaner)
         except BaseException:
@@ -63,7 +67,7 @@ class Collection:
             for name in self.finder.names.values():
                 join.add(photo_record(name), str(inputs.images))
 
-        self.images, self.photos = select_images(
+        self.images, join.photos = select_images(
             join, config.keep, self.finder, bool(inputs.captions)
         )
         self.has_objects = any(part.has_objects for parts in self.images.values() for part in parts)
@@ -75,11 +79,22 @@ class Collection:
         if cleaner.needs_counts:
             training = (key for key, split in self.splits.items() if split == "train")
             cleaner.keep_commonest(join.raw_records(training))
+        if self._keeps_boxes:
+            cleaner.check_remains("objects", self._graphs(lambda part: not part.has_regions))
+            if not config.relations.model:
+                cleaner.check_remains("predicates", self._graphs(lambda part: part.has_relations))
+            if config.attributes.list:
+                cleaner.check_remains("attributes", self._graphs(lambda part: True))
+
+    def _graphs(self, having: Callable[[Part], bool]) -> Iterator[ImageRecord]:
+        for key in self.splits:
+            if any(part.has_objects and having(part) for part in self.images[key]):
+                yield self.join.merged(key)
 
     def records(self) -> Iterator[ImageRecord]:
         for key in self.images:
             if key in self.splits:
-                record = self.join.merged(key, self.photos.get(key))
+                record = self.join.merged(key)
                 record.split = self.splits[key]
                 yield record
 

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from graphcap.data.cleaning import LabelCut
 from graphcap.data.splits import SplitConfig
+from graphcap.formats.records import BoxFrame
 from graphcap.runs.recipe import RelationStep
 from graphcap.settings import Settings
 from graphcap.vision.config import DetectorConfig, FeatureConfig
@@ -22,6 +23,10 @@ class PrepareConfig(Settings):
     splits: SplitConfig = Field(default_factory=SplitConfig)
     boxes: Literal["gold", "detected"] | None = None
     """With photos. By default the graph files' boxes, and the detector's where there are none."""
+    box_frame: BoxFrame = "auto"
+    """Whether boxes on photos with an EXIF orientation were drawn on the `upright` photo or on its
+    `stored` pixels. `auto` goes by the recorded sizes, and refuses where they do not tell.
+    """
     detector: DetectorConfig = Field(default_factory=DetectorConfig)
     features: FeatureConfig = Field(default_factory=FeatureConfig)
     relations: RelationStep = Field(default_factory=RelationStep)

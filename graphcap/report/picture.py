@@ -4,6 +4,7 @@ import io
 import re
 import textwrap
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +17,14 @@ from matplotlib.patches import FancyArrowPatch, Rectangle
 
 from graphcap.data.graphs import read_records, records_to_batch
 from graphcap.errors import GraphcapError
+from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import Context, as_id
 from graphcap.graph.geometry import area
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.outputs import check_file, output_file
 from graphcap.pipeline import Pipeline
 from graphcap.prefetch import HOST, to_device
+from graphcap.preparation.selection import find_photos
 from graphcap.report.results import files_read
 from graphcap.vision.finder import PhotoFinder
 from graphcap.vision.photos import Photo, is_photo, thumbnail
@@ -195,9 +198,10 @@ def show(
 
 
 def _draw_stored(source: Path, image: str | None, finder: PhotoFinder, output: Path) -> Picture:
-    for record in read_records([source], Context(photo_size=finder.size)):
+    find = partial(find_photos, finder=finder) if finder.paths else None
+    for record in read_records([source], Context(photo_size=finder.size), find_photos=find):
         if image is None or as_id(image) in (record.image_id, record.coco_id, record.file_name):
-            photo = finder.find(record.file_name or "") or record.photo
+            photo = record.photo and unescape_path(record.photo)
             check_file(output, overwrite=True, inputs=[photo])  # A store knows its photos' paths.
             aspect = record.width / record.height if record.height else 4 / 3
             title = next(iter(record.captions), f"Image {record.image_id}")

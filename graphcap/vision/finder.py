@@ -13,6 +13,7 @@ from graphcap.formats.file_names import (
     normal_path,
     paths_match,
 )
+from graphcap.formats.records import PhotoSize
 from graphcap.vision.photos import photo_size, photos_in
 
 
@@ -60,8 +61,8 @@ class PhotoFinder:
             return False
         return not paths_match(name, str(path))
 
-    def size(self, name: str) -> tuple[int, int] | None:
-        """The upright size of the photo at this path or of this name, if it can be read."""
+    def size(self, name: str) -> PhotoSize | None:
+        """The size of the photo at this path or of this name, if it can be read."""
         path = Path(name) if Path(name).is_file() else self.find(name)
         try:
             return photo_size(path) if path else None

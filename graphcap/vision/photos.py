@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import ExifTags, Image, ImageOps
 
 from graphcap.errors import GraphcapError
+from graphcap.formats.records import PhotoSize
 from graphcap.limits import MAX_PHOTO_PIXELS
 from graphcap.threads import ahead
 from graphcap.vision.depth import in_8_bits
@@ -17,6 +18,7 @@ SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", 
 SUFFIXES |= {".heic", ".heif"}
 
 BATCH_SIZE, _PIXELS_PER_BATCH, _DECODING_THREADS = 16, 50_000_000, 8
+_METADATA_BYTES = 1 << 17
 
 Photo = str | Path | Image.Image
 Loaded = Image.Image | GraphcapError
@@ -65,11 +67,23 @@ def _opened(path: str | Path) -> Iterator[Image.Image]:
         ) from None
 
 
-def photo_size(path: str | Path) -> tuple[int, int]:
-    """Width and height once upright, from the header alone."""
+def photo_size(path: str | Path) -> PhotoSize:
+    """Read without decoding the photo."""
     with _opened(path) as image:
-        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (image.height, image.width) if turned and image.format != "TIFF" else image.size
+        is_plain_png = image.format == "PNG" and not _ends_in_metadata(Path(path))
+        exif = Image.Image.getexif(image) if is_plain_png else image.getexif()
+        orientation = exif.get(ExifTags.Base.Orientation, 1)
+        size = PhotoSize(image.size, int(orientation) if orientation in range(1, 9) else 1)
+        # Pillow gives a TIFF's size upright, and any other as it is stored.
+        return size if image.format == "TIFF" else size._replace(upright=size.stored)
+
+
+def _ends_in_metadata(png: Path) -> bool:
+    """Pillow decodes a whole PNG to see whether an orientation follows the pixels."""
+    with png.open("rb") as file:
+        file.seek(max(png.stat().st_size - _METADATA_BYTES, 0))
+        tail = file.read()
+    return any(mark in tail for mark in (b"eXIf", b"profile type exif", b"com.adobe.xmp"))
 
 
 def load_photo(photo: Photo) -> Image.Image:

@@ -35,7 +35,7 @@ def test_an_exif_rotation_is_undone(name, tmp_path):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     UPRIGHT.rotate(90, expand=True).save(tmp_path / name, exif=exif, lossless=True, quality=100)
-    assert photo_size(tmp_path / name) == UPRIGHT.size
+    assert photo_size(tmp_path / name) == (UPRIGHT.size, 6)
     assert np.abs(np.asarray(load_photo(tmp_path / name), int) - np.asarray(UPRIGHT)).max() <= 2
 
 
