@@ -15,7 +15,7 @@ from graphcap.encoders.options import Depth, DropoutRate, Flag, Size, head_chann
 from graphcap.errors import GraphcapError, unknown_name
 from graphcap.graph.chunks import chunk_size, map_chunks
 
-_CHUNK_EDGES, _KEPT_CHUNKS = 1 << 15, 4
+_CHUNK_EDGES, _KEPT_CHUNKS = 1 << 14, 4
 _LOCAL_LAYERS = (
     "GATConv",
     "GATv2Conv",
