@@ -60,6 +60,13 @@ def test_an_export_scores_as_its_run_did(name, old):
     assert_scores_as_released(name, old / "exported", old / "store")
 
 
+def test_a_run_with_loosely_typed_encoder_options_scores_as_it_did(old):
+    config = old / "run" / "config.toml"
+    loose = 'name = "gat"\nresidual = 1\nheads = true\ndropout = 1'
+    config.write_text(config.read_text().replace('name = "gat"', loose))
+    assert_scores_as_released("run", old / "run", old / "store")
+
+
 def test_the_run_resumes_as_it_would_have(old):
     step, loss = EXPECTED["resumed_loss"]
     earlier = logged(old / "run", "loss")

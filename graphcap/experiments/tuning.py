@@ -228,9 +228,12 @@ def _tune_edges(run: RelationRun, store: Store, values: Sequence[float]) -> dict
         counted = judged.gather(1, predicate)
         beliefs.append(belief[counted])
         hits.append(gold.gather(1, predicate)[counted])
-        image = np.searchsorted(indices, part)[graph.batch[pairs[0]].cpu().numpy()]
-        owners.append(image.repeat(counted.sum(1).cpu().numpy()))
-        wanted += np.bincount(image, gold.sum(1).cpu().numpy(), len(indices))
+        image = np.searchsorted(indices, part)[graph.batch.cpu().numpy()]
+        owners.append(image[pairs[0].cpu().numpy()].repeat(counted.sum(1).cpu().numpy()))
+        # Of a very large graph, `pairs` are only the best, and may lack some gold ones.
+        related = graph.edge_index[:, graph.edge_index[0] != graph.edge_index[1]].unique(dim=1)
+        triplets = gold_counts(graph, related).count_nonzero(1).cpu().numpy()
+        wanted += np.bincount(image[related[0].cpu().numpy()], triplets, len(indices))
     confidence, hit = (torch.cat(parts).cpu().numpy() for parts in (beliefs, hits))
     owner = np.concatenate(owners)
 

@@ -1,8 +1,10 @@
 """Reads the config of a run of any released format as today's."""
 
+import math
 from pathlib import Path
 from typing import Any
 
+from graphcap.encoders.registry import is_built_in
 from graphcap.presets import read_toml
 from graphcap.runs.folder import CONFIG_FILE, read_manifest
 
@@ -12,4 +14,17 @@ def read_config(folder: Path) -> dict[str, Any]:
     if manifest.format_version == 1 and manifest.task == "captioning":
         # A config that was written again since names its tokenizer, and keeps it.
         values.setdefault("text", {}).setdefault("tokenizer", "latin")
+        _type_encoder_options(values.get("encoder", {}))
     return values
+
+
+def _type_encoder_options(encoder: dict[str, Any]) -> None:
+    """Format 1 took any number for an option. Each becomes the value that it acted as."""
+    if not is_built_in(encoder.get("name", "gated-gcn")):
+        return
+    for key in encoder.keys() & {"residual", "norm", "reverse", "concat"}:
+        encoder[key] = bool(encoder[key])
+    for key in encoder.keys() & {"layers", "heads", "pair_channels"}:
+        encoder[key] = max(int(encoder[key]), 0)
+    if "dropout" in encoder:
+        encoder["dropout"] = min(float(encoder["dropout"]), math.nextafter(1, 0))

@@ -27,7 +27,7 @@ def hostile(toy, tmp_path_factory):
     prepare(
         folder / "data", *files, toy.folder / "splits", toy.photos, overrides=["features.kind=none"]
     )
-    train(folder / "data", folder / "run", overrides=TINY)
+    train(folder / "data", folder / "run", overrides=TINY | {"train.max_steps": 20})
     return folder
 
 
