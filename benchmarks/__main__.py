@@ -12,7 +12,7 @@ import typer
 from benchmarks import others, up_down
 from benchmarks.rows import Row
 from graphcap import GraphcapError
-from graphcap.devices import pick_device
+from graphcap.runtime.devices import pick_device
 from graphcap_cli.printing import messages, print_table
 
 

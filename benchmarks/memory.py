@@ -16,7 +16,7 @@ import typer
 import graphcap
 from benchmarks.processes import measure
 from benchmarks.up_down import generated_caption
-from graphcap.limits import MAX_OBJECTS, MAX_RELATIONS
+from graphcap.runtime.limits import MAX_OBJECTS, MAX_RELATIONS
 from graphcap_cli.printing import print_table
 
 OBJECTS, PREDICATES = ("person", "dog", "car", "horse", "chair"), 50

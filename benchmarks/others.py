@@ -15,11 +15,11 @@ from benchmarks.peers import xmodaler_encoder
 from benchmarks.rows import Row
 from benchmarks.up_down import generated_caption
 from graphcap import Labels, Pipeline, SceneGraph
-from graphcap.devices import compute_dtype
+from graphcap.captioning.run import CaptioningRun
 from graphcap.encoders.gated_gcn import DIRECTIONS, GatedGCN, Messages
 from graphcap.metrics.captions import score_captions
-from graphcap.runs.captioning import CaptioningRun
 from graphcap.runs.folder import BUNDLED
+from graphcap.runtime.devices import compute_dtype
 from graphcap.samples import sample_photo
 from graphcap.text.lexers import UNICODE
 

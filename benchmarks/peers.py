@@ -18,10 +18,10 @@ from pycocoevalcap.cider.cider import Cider
 from torch import Tensor, nn
 
 from benchmarks.timing import Work
+from graphcap.captioning.run import CaptioningRun
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
-from graphcap.prefetch import to_device
-from graphcap.runs.captioning import CaptioningRun
+from graphcap.runtime.prefetch import to_device
 from graphcap.text.vocabulary import END, START, UNKNOWN
 
 

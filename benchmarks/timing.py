@@ -14,7 +14,7 @@ import torch
 from torch.backends import mkldnn
 from torch.utils.flop_counter import FlopCounterMode
 
-from graphcap.products import product
+from graphcap.ops.products import product
 
 Work = Callable[[], object]
 

@@ -12,21 +12,21 @@ from benchmarks.peers import UpDownPeer
 from benchmarks.rows import Row
 from benchmarks.timing import race
 from graphcap import SceneGraph
+from graphcap.captioning.config import CaptioningConfig
+from graphcap.captioning.ensemble import Ensemble
+from graphcap.captioning.objective import CaptionObjective
 from graphcap.data.dataset import read_batch
 from graphcap.data.spool import Spool
 from graphcap.data.store import Manifest, Store, write_manifest
 from graphcap.data.writing import ImageWriter
 from graphcap.decoders.sampling import sample
-from graphcap.devices import autocast, compute_dtype, reuse_freed_memory
 from graphcap.formats.records import ImageRecord, Object
-from graphcap.prefetch import to_device
 from graphcap.presets import load_preset
-from graphcap.runs.config import CaptioningConfig
-from graphcap.runs.ensemble import Ensemble
-from graphcap.settings import Precision
+from graphcap.runs.optimization import make_optimizer
+from graphcap.runtime.devices import autocast, compute_dtype, reuse_freed_memory
+from graphcap.runtime.prefetch import to_device
+from graphcap.runtime.settings import Precision
 from graphcap.text.vocabulary import END
-from graphcap.training.captions import CaptionObjective
-from graphcap.training.optimization import make_optimizer
 
 WORDS, REGIONS, FEATURES, BATCH, CAPTIONS = 10_201, 36, 2048, 32, 5
 IMAGES, TRAINING_STEPS = 3 * BATCH, 70

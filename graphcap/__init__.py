@@ -8,8 +8,8 @@ if TYPE_CHECKING:
     from graphcap.data.dataset import SceneGraphDataset as SceneGraphDataset
     from graphcap.encoders.checks import check_encoder as check_encoder
     from graphcap.encoders.registry import register_encoder as register_encoder
-    from graphcap.errors import GraphcapError as GraphcapError
     from graphcap.experiments.evaluation import evaluate as evaluate
+    from graphcap.experiments.training import train as train
     from graphcap.graph.labels import Labels as Labels
     from graphcap.graph.scene_graph import SceneGraph as SceneGraph
     from graphcap.metrics.results import score as score
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from graphcap.report.attention import draw_attention as draw_attention
     from graphcap.report.picture import draw as draw
     from graphcap.report.picture import show as show
-    from graphcap.training.train import train as train
+    from graphcap.runtime.errors import GraphcapError as GraphcapError
 
 __version__ = "0.1.0"
 
@@ -28,7 +28,7 @@ warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
 # Loaded on first use, so that `import graphcap` does not wait for torch.
 _HOMES = {
-    "GraphcapError": "errors",
+    "GraphcapError": "runtime.errors",
     "Labels": "graph.labels",
     "Pipeline": "pipeline",
     "SceneGraph": "graph.scene_graph",
@@ -42,7 +42,7 @@ _HOMES = {
     "register_encoder": "encoders.registry",
     "score": "metrics.results",
     "show": "report.picture",
-    "train": "training.train",
+    "train": "experiments.training",
 }
 __all__ = list(_HOMES)
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from graphcap import __version__
-from graphcap.errors import GraphcapError
+from graphcap.runtime.errors import GraphcapError
 from graphcap_cli.ablate import ablate
 from graphcap_cli.caption import caption
 from graphcap_cli.detect import detect

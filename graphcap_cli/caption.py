@@ -3,8 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from graphcap.errors import GraphcapError
-from graphcap.outputs import check_file
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import check_file
 from graphcap_cli import options, printing
 
 

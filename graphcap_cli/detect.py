@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from graphcap.outputs import check_file
+from graphcap.runtime.outputs import check_file
 from graphcap_cli import options, printing
 
 

@@ -18,7 +18,7 @@ def encoders(
         printing.output.print("\n--encoder also takes file.py:Class, module:Class and pyg:Layer.")
         return
     from graphcap.encoders.checks import run_checks
-    from graphcap.settings import parse_overrides
+    from graphcap.runtime.settings import parse_overrides
 
     changes = parse_overrides(overrides or ())
     results = run_checks(check, **{key.removeprefix("encoder."): changes[key] for key in changes})

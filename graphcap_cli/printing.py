@@ -13,10 +13,10 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from graphcap.errors import some
-from graphcap.launch import launched_rank
 from graphcap.metrics.titles import TITLES
-from graphcap.progress import console as messages
+from graphcap.runtime.errors import some
+from graphcap.runtime.launch import launched_rank
+from graphcap.runtime.progress import console as messages
 
 if TYPE_CHECKING:
     from graphcap.pipeline import Result

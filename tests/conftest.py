@@ -5,7 +5,7 @@ from hypothesis import HealthCheck, settings
 from toy import TINY, Toy, write_detector
 
 import graphcap
-from graphcap import devices
+from graphcap.runtime import devices
 from graphcap.vision.config import DetectorConfig
 from graphcap.vision.hub import is_local
 from graphcap_cli.app import main

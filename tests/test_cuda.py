@@ -8,8 +8,9 @@ import torch
 from safetensors.torch import load_file
 from toy import DETECTING, MODELS, REWARDED, TINY, TINY_DETECTOR, TINY_RELATIONS
 
-from graphcap import Pipeline, devices, evaluate, prepare, train
+from graphcap import Pipeline, evaluate, prepare, train
 from graphcap.data.store import Store
+from graphcap.runtime import devices
 from graphcap.vision.photos import load_photo
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

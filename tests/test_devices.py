@@ -7,12 +7,12 @@ from device_doubles import Costs, OneDevice, StrictDevice
 from toy import DETECTING, MODELS, TINY, TINY_RELATIONS
 
 from graphcap import Pipeline, train
+from graphcap.captioning.ensemble import Ensemble
 from graphcap.data.store import Store
 from graphcap.decoders.search import Finish
-from graphcap.prefetch import to_device
 from graphcap.presets import load_preset
-from graphcap.runs.ensemble import Ensemble
-from graphcap.training.train import TASKS
+from graphcap.runs.tasks import find_task
+from graphcap.runtime.prefetch import to_device
 from graphcap.vision.photos import load_photo
 
 CAPTIONERS = [name for name in MODELS if "task" not in load_preset(name)]
@@ -20,8 +20,8 @@ CAPTIONERS = [name for name in MODELS if "task" not in load_preset(name)]
 
 def new_objective(preset, store, **changes):
     values, store = load_preset(preset), Store(store)
-    run_type, objective_type = TASKS[values.get("task", "captioning")]
-    config = run_type.config_type.resolve(values, MODELS[preset] | changes)
+    config_type, _, objective_type = find_task(values.get("task", "captioning"))
+    config = config_type.resolve(values, MODELS[preset] | changes)
     torch.manual_seed(0)
     return objective_type(objective_type.new_run(config, store), store)
 

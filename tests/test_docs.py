@@ -11,11 +11,13 @@ import pytest
 from PIL import Image
 
 from graphcap import check_encoder
+from graphcap.captioning.config import CaptioningConfig, FusionConfig
+from graphcap.detection.config import DetectionConfig
 from graphcap.preparation.config import PrepareConfig
 from graphcap.presets import preset_files
-from graphcap.runs.config import CaptioningConfig, DetectionConfig, FusionConfig, RelationConfig
+from graphcap.relations.config import RelationConfig
+from graphcap.runtime.settings import flatten
 from graphcap.samples import sample_photo
-from graphcap.settings import flatten
 from graphcap_cli.app import app
 
 ROOT = Path(__file__).parents[1]

@@ -6,9 +6,8 @@ from pathlib import Path
 import graphcap
 
 LAYERS = """
-    report experiments preparation pipeline inputs builder training runs models encoders decoders
-    relations vision metrics data formats graph text presets samples prefetch products
-    distributed launch devices settings progress threads outputs limits errors
+    commands report experiments preparation pipeline captioning relations detection runs encoders
+    decoders vision metrics data formats graph text presets samples ops runtime
 """
 
 

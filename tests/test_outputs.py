@@ -8,7 +8,7 @@ import pytest
 from snapshots import contents, hidden
 
 from graphcap import GraphcapError
-from graphcap.outputs import RUN, STORE, output_file, output_folder, own_files, recover
+from graphcap.runtime.outputs import RUN, STORE, output_file, output_folder, own_files, recover
 
 
 def fill(folder, text, carried=False):

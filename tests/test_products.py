@@ -2,8 +2,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from graphcap import products
-from graphcap.decoders.step_product import StepProduct
+from graphcap.ops import products
+from graphcap.ops.step_product import StepProduct
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from graphcap.errors import GraphcapError, some
 from graphcap.formats.lists import clean_name, read_aliases, read_label_list
 from graphcap.formats.records import ImageRecord, Object, Relation
 from graphcap.graph.labels import UNLABELLED
-from graphcap.settings import Settings
+from graphcap.runtime.errors import GraphcapError, some
+from graphcap.runtime.settings import Settings
 
 
 class LabelCut(Settings):

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphcap.data.merging import settle_sizes
-from graphcap.errors import GraphcapError, some
 from graphcap.formats.boxes import UNIT, Size, boxes_of, count_overruns, size_of
 from graphcap.formats.orientation import turn_upright, upright_box
 from graphcap.formats.records import VISUAL_GENOME, Context, ImageRecord, PhotoSize
+from graphcap.runtime.errors import GraphcapError, some
 
 _TOLERANCE = 0.02
 

@@ -13,7 +13,6 @@ from graphcap.data.identity import (
     shapes_differ,
     undecided,
 )
-from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import (
     SPELLINGS,
     base_name,
@@ -24,6 +23,7 @@ from graphcap.formats.file_names import (
     tails,
 )
 from graphcap.formats.records import BARE, COCO, PHOTO, VISUAL_GENOME, ImageId, ImageRecord
+from graphcap.runtime.errors import GraphcapError
 
 Key = tuple[str, ImageId]
 """An image's source and its id. No two images of a store have the same."""

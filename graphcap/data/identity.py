@@ -11,7 +11,6 @@ from typing import Generic, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import (
     NameIndex,
     are_namesakes,
@@ -22,6 +21,7 @@ from graphcap.formats.file_names import (
     is_plain_number,
 )
 from graphcap.formats.records import PHOTO, ImageId, ImageRecord, as_id
+from graphcap.runtime.errors import GraphcapError
 
 K = TypeVar("K", bound=Hashable)
 

@@ -16,13 +16,13 @@ from graphcap.data.merging import (
 )
 from graphcap.data.spool import Spool
 from graphcap.data.store import Annotation, Store, is_store
-from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import escape_path
 from graphcap.formats.recognition import BOTTOM_UP, IMAGE_DATA, Format, image_data_among, recognise
 from graphcap.formats.records import COCO, VISUAL_GENOME, Context, ImageRecord
 from graphcap.formats.source import Input, Source
 from graphcap.formats.visual_genome import read_image_data
-from graphcap.progress import track
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.progress import track
 
 
 @dataclass

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from graphcap.data.identity import Catalog, Identity, disown_namesakes
-from graphcap.errors import GraphcapError, some
 from graphcap.formats.file_names import coco_id_of
 from graphcap.formats.recognition import recognise
 from graphcap.formats.records import BARE, Context, ImageId
 from graphcap.formats.results import Result, read_results
 from graphcap.formats.source import Source
+from graphcap.runtime.errors import GraphcapError, some
 
 
 def match_references(

@@ -10,11 +10,11 @@ from pydantic import Field
 
 from graphcap.data.grouping import Images, Key
 from graphcap.data.identity import Catalog
-from graphcap.errors import GraphcapError, some
 from graphcap.formats.karpathy import read_karpathy
 from graphcap.formats.records import COCO, SPLITS, VISUAL_GENOME
 from graphcap.formats.split_lists import LIST_SUFFIXES, lists_in, read_splits
-from graphcap.settings import Settings
+from graphcap.runtime.errors import GraphcapError, some
+from graphcap.runtime.settings import Settings
 
 
 class SplitConfig(Settings):

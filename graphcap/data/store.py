@@ -17,12 +17,12 @@ from graphcap.data.identity import Catalog, Identity
 from graphcap.data.migrations import migrate_identities
 from graphcap.data.rows import RowFile
 from graphcap.data.spool import FEATURES_FILE, MAPS_FILE
-from graphcap.errors import GraphcapError, unknown_name
 from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import COCO, SPLITS, ImageId, ImageRecord, Object, Relation, as_id
 from graphcap.formats.source import Source
 from graphcap.graph.labels import Labels
-from graphcap.outputs import recover
+from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.outputs import recover
 
 FORMAT_VERSION = 2
 MANIFEST_FILE, IMAGES_FILE = "store.json", "images.arrow"

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphcap.decoders.interface import Memory
-from graphcap.decoders.step_product import StepProduct
 from graphcap.graph.indexing import Padding, ranges
-from graphcap.products import Linear
+from graphcap.ops.products import Linear
+from graphcap.ops.step_product import StepProduct
 
 _NEVER = -1e30
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from graphcap.settings import Precision, Settings
+from graphcap.runtime.settings import Precision, Settings
 
 
 class DecoderConfig(Settings):

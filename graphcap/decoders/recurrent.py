@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from graphcap.decoders.attention import Reader
 from graphcap.decoders.interface import Decoder, Memory, Stepper
 from graphcap.decoders.packing import PackedCaptions
-from graphcap.decoders.step_product import StepLookup, StepProduct
 from graphcap.graph.indexing import place_in_run
+from graphcap.ops.step_product import StepLookup, StepProduct
 
 State = tuple[Tensor, ...]
 

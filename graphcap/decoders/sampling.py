@@ -5,7 +5,7 @@ from torch import Tensor
 
 from graphcap.decoders.interface import Stepper
 from graphcap.decoders.search import Finish, forbid_special
-from graphcap.devices import is_asynchronous
+from graphcap.runtime.devices import is_asynchronous
 from graphcap.text.vocabulary import END, START
 
 

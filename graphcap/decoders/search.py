@@ -8,7 +8,7 @@ from torch import Tensor
 from graphcap.decoders.config import SearchConfig
 from graphcap.decoders.interface import Stepper
 from graphcap.decoders.packing import shift_right
-from graphcap.devices import is_asynchronous
+from graphcap.runtime.devices import is_asynchronous
 from graphcap.text.vocabulary import END, START, UNKNOWN
 
 

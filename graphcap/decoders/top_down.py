@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from graphcap.decoders.attention import Attention, Reader
 from graphcap.decoders.config import DecoderConfig
-from graphcap.decoders.dropout import Dropout
 from graphcap.decoders.interface import Memory
 from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State, lstm_update
-from graphcap.decoders.step_product import StepProduct
-from graphcap.products import Linear
+from graphcap.ops.dropout import Dropout
+from graphcap.ops.products import Linear
+from graphcap.ops.step_product import StepProduct
 
 
 class TopDownDecoder(RecurrentDecoder):

@@ -8,13 +8,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphcap.decoders.config import DecoderConfig
-from graphcap.decoders.dropout import Dropout
 from graphcap.decoders.interface import Decoder, Memory, Stepper
 from graphcap.decoders.packing import PackedCaptions
-from graphcap.decoders.step_product import StepLookup, StepProduct
-from graphcap.errors import GraphcapError
 from graphcap.graph.indexing import Padding, place_in_run, rank_in_group
-from graphcap.products import Linear
+from graphcap.ops.dropout import Dropout
+from graphcap.ops.products import Linear
+from graphcap.ops.step_product import StepLookup, StepProduct
+from graphcap.runtime.errors import GraphcapError
 
 Attend = Callable[[Tensor], Tensor]
 

@@ -15,9 +15,9 @@ from torch.utils._pytree import tree_leaves
 
 from graphcap.encoders.pretend_device import PretendDevice, WrongDevice
 from graphcap.encoders.registry import EncoderConfig, Factory, build_encoder
-from graphcap.errors import GraphcapError, some
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.runtime.errors import GraphcapError, some
 
 CHANNELS = 48
 NAMES = Labels(tuple("abcde"), tuple("uvwxyz"))

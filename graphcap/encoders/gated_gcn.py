@@ -9,7 +9,7 @@ from torch_geometric.data import Batch
 
 from graphcap.encoders.options import Depth, DropoutRate, Flag
 from graphcap.graph.indexing import Padding, WeightedSum
-from graphcap.products import Linear
+from graphcap.ops.products import Linear
 
 DIRECTIONS = 3  # Along an edge, against it, and the self-loop.
 # A table of gates beats a sparse sum even when nearly empty, but a large one must earn its memory.

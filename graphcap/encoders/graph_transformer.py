@@ -10,10 +10,10 @@ from torch_geometric.data import Batch
 
 from graphcap.encoders.options import Depth, DropoutRate, Size, head_channels
 from graphcap.encoders.pair_blocks import Block, Pairs, plan_blocks
-from graphcap.errors import GraphcapError
 from graphcap.graph.chunks import chunk_size, map_chunks
 from graphcap.graph.geometry import PAIR_FEATURES, pair_features
-from graphcap.products import Linear, product_dtype
+from graphcap.ops.products import Linear, product_dtype
+from graphcap.runtime.errors import GraphcapError
 
 _BLOCK_PAIRS, _KEPT_BLOCKS = 1 << 16, 6
 _MAX_NODES = 10_000  # Memory stays bounded past this, but one graph would take a CPU hours.

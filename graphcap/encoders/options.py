@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from graphcap.errors import GraphcapError
+from graphcap.runtime.errors import GraphcapError
 
 Depth = Annotated[int, Field(strict=True, ge=0)]
 Size = Annotated[int, Field(strict=True, ge=1)]

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from graphcap.encoders.options import Depth, DropoutRate, Flag, Size, head_channels
-from graphcap.errors import GraphcapError, unknown_name
 from graphcap.graph.chunks import chunk_size, map_chunks
+from graphcap.runtime.errors import GraphcapError, unknown_name
 
 _CHUNK_EDGES, _KEPT_CHUNKS = 1 << 14, 4
 _LOCAL_LAYERS = (

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import ConfigDict, ValidationError
 
-from graphcap.errors import GraphcapError, unknown_name
-from graphcap.settings import Settings
+from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.settings import Settings
 
 if TYPE_CHECKING:
     from torch import nn

@@ -1,1 +1,1 @@
-"""Evaluation of a run, and threshold sweeps."""
+"""The verbs: train, evaluate, tune, fuse and ablate."""

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from graphcap.captioning.ensemble import BATCH_SIZE, Ensemble
+from graphcap.captioning.run import CaptioningRun
 from graphcap.data.store import Store
-from graphcap.distributed import batches, is_first, map_shared
-from graphcap.errors import GraphcapError
+from graphcap.detection.run import with_photos
 from graphcap.formats.results import result_entry
 from graphcap.graph.labels import UNLABELLED
 from graphcap.graph.scene_graph import SceneGraph
@@ -18,12 +19,11 @@ from graphcap.metrics.captions import CaptionScores, score_captions
 from graphcap.metrics.frequencies import Frequencies, captioned, stored_source
 from graphcap.metrics.grounding import distinct_share, grounding_scores
 from graphcap.metrics.significance import paired_ratio_interval
-from graphcap.outputs import write_json
 from graphcap.pipeline import Pipeline
-from graphcap.progress import track
-from graphcap.runs.captioning import CaptioningRun
-from graphcap.runs.detection import with_photos
-from graphcap.runs.ensemble import BATCH_SIZE, Ensemble
+from graphcap.runtime.distributed import batches, is_first, map_shared
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import write_json
+from graphcap.runtime.progress import track
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER
 from graphcap.vision.photos import load_batches
 

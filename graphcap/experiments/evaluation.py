@@ -5,24 +5,24 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+from graphcap.captioning.config import CaptioningConfig
+from graphcap.captioning.ensemble import Ensemble
+from graphcap.captioning.run import uses_relations
 from graphcap.data.store import Store
-from graphcap.distributed import is_first, join_launch
+from graphcap.detection.run import DetectionRun, with_photos
 from graphcap.encoders.sources import plug_in_files
-from graphcap.errors import GraphcapError
 from graphcap.experiments.captions import CaptionTest, evaluate_captioner
 from graphcap.experiments.overlap import training_overlap
 from graphcap.experiments.relations import MODES, evaluate_relations, related_images
 from graphcap.metrics.captions import DEFAULT_METRICS, parse_metrics
-from graphcap.outputs import output_file
 from graphcap.pipeline import Pipeline
-from graphcap.runs.captioning import uses_relations
-from graphcap.runs.config import CaptioningConfig
-from graphcap.runs.detection import DetectionRun, with_photos
-from graphcap.runs.ensemble import Ensemble
+from graphcap.relations.run import RelationRun
 from graphcap.runs.folder import BUNDLED, read_manifest
 from graphcap.runs.recipe import Recipe, RelationStep
-from graphcap.runs.relations import RelationRun
-from graphcap.settings import Overrides
+from graphcap.runtime.distributed import is_first, join_launch
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import output_file
+from graphcap.runtime.settings import Overrides
 
 Data = str | Path | Sequence[str | Path]
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from graphcap.builder import relation_folder
 from graphcap.data.store import Store
 from graphcap.formats.records import COCO
+from graphcap.pipeline.builder import relation_folder
 from graphcap.runs.folder import TRAINED_ON_FILE, is_run
 from graphcap.runs.recipe import Recipe
 from graphcap.runs.seen_images import Overlap, find_overlap

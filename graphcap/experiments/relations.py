@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from graphcap.builder import GraphBuilder, PhotoBatch
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
-from graphcap.distributed import map_shared
-from graphcap.errors import GraphcapError, unknown_name
 from graphcap.metrics.recall import Outcome
-from graphcap.progress import track
-from graphcap.runs.recall import RecallJudge
+from graphcap.pipeline.builder import GraphBuilder, PhotoBatch
+from graphcap.relations.run import RelationRun
+from graphcap.relations.scoring import RecallJudge
 from graphcap.runs.recipe import RelationStep
-from graphcap.runs.relations import RelationRun
+from graphcap.runtime.distributed import map_shared
+from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.progress import track
 from graphcap.vision.photos import load_photo
 
 MODES = ("predcls", "sgcls", "sgdet")

@@ -7,24 +7,26 @@ from typing import Any
 import numpy as np
 import torch
 
+from graphcap.captioning.config import FusionConfig
+from graphcap.captioning.ensemble import Ensemble, encoder_for, write_fusion
+from graphcap.captioning.run import CaptioningRun
 from graphcap.data.store import Store
 from graphcap.encoders.sources import plug_in_files
-from graphcap.errors import GraphcapError
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.evaluation import Data, captioner_overlap, open_stores
 from graphcap.experiments.overlap import training_overlap
 from graphcap.experiments.relations import related_images
 from graphcap.metrics.captions import SCORE_KEYS, parse_metrics
 from graphcap.metrics.significance import gain_p_values
-from graphcap.outputs import RUN, output_folder, sole_writer
 from graphcap.pipeline import Pipeline
+from graphcap.relations.objective import Coverage, gold_counts
+from graphcap.relations.run import RelationRun
 from graphcap.runs import folder as files
-from graphcap.runs.captioning import CaptioningRun
-from graphcap.runs.config import FusionConfig
-from graphcap.runs.ensemble import FUSION_TASK, Ensemble, encoder_for, member_folder, write_fusion
-from graphcap.runs.relations import RelationRun
+from graphcap.runs.folder import member_folder
 from graphcap.runs.saved_config import read_whole_config, write_config
-from graphcap.training.relations import Coverage, gold_counts
+from graphcap.runs.tasks import FUSION
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import RUN, output_folder, sole_writer
 
 TENTHS = tuple(step / 10 for step in range(11))
 LEVEL = 0.1
@@ -55,7 +57,7 @@ def tune(
         if task == RelationRun.task:
             return _tune_edges(RelationRun.load(folder, device), stores[0], values or TENTHS[1:-1])
         test = CaptionTest(stores, "val")
-        if task == FUSION_TASK:
+        if task == FUSION:
             model, config = Ensemble.load(folder, device, encoder), FusionConfig.resolve(saved)
             result = _tune_weights(model, test, values or TENTHS, metric)
             if changed := model.weights != config.weights:

@@ -8,10 +8,10 @@ from zlib import error as ZlibError
 
 import numpy as np
 
-from graphcap.errors import GraphcapError
 from graphcap.formats.records import BARE, Context, ImageRecord, Object
 from graphcap.formats.source import Input, Source
 from graphcap.graph.labels import UNLABELLED
+from graphcap.runtime.errors import GraphcapError
 
 
 def read_bottom_up_tsv(path: Input, context: Context | None = None) -> Iterator[ImageRecord]:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
-from graphcap.errors import GraphcapError, some
 from graphcap.formats.bottom_up import read_bottom_up_folder, read_bottom_up_tsv
 from graphcap.formats.boxes import in_pixels
 from graphcap.formats.coco import read_coco
@@ -16,6 +15,7 @@ from graphcap.formats.scene_graph_benchmark import read_scene_graph_benchmark
 from graphcap.formats.source import Source
 from graphcap.formats.vg150 import read_vg150
 from graphcap.formats.visual_genome import read_visual_genome
+from graphcap.runtime.errors import GraphcapError, some
 
 
 class Format(NamedTuple):

@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 
-from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import as_text, coco_id_of
 from graphcap.formats.source import Source
-from graphcap.limits import MAX_CAPTION_CHARACTERS, MAX_OBJECTS, MAX_RELATIONS
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.limits import MAX_CAPTION_CHARACTERS, MAX_OBJECTS, MAX_RELATIONS
 
 COCO, VISUAL_GENOME, PHOTO, BARE = "coco", "visual-genome", "photo", "id"
 SPLITS = ("train", "val", "test")

@@ -13,8 +13,8 @@ from typing import IO, Any, TypeVar
 
 import msgspec
 
-from graphcap.errors import GraphcapError, some
-from graphcap.limits import MAX_RECORD_CHARACTERS
+from graphcap.runtime.errors import GraphcapError, some
+from graphcap.runtime.limits import MAX_RECORD_CHARACTERS
 
 T = TypeVar("T")
 

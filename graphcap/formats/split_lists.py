@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from graphcap.errors import GraphcapError
 from graphcap.formats.lists import read_column
 from graphcap.formats.records import split_named
 from graphcap.formats.source import Source
+from graphcap.runtime.errors import GraphcapError
 
 LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".lst", ".list")
 

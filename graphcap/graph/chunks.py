@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from graphcap.devices import is_asynchronous
+from graphcap.runtime.devices import is_asynchronous
 
 T = TypeVar("T")
 

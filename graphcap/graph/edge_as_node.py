@@ -3,10 +3,10 @@
 import torch
 import torch.nn.functional as F
 
-from graphcap.errors import GraphcapError
 from graphcap.graph.geometry import union
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import NODE_FIELDS, SceneGraph, with_zero_rows
+from graphcap.runtime.errors import GraphcapError
 
 ROLES = ("subject", "object", "attribute")
 SUBJECT, OBJECT, ATTRIBUTE = range(3)

@@ -6,7 +6,7 @@ from torch import Tensor
 
 from graphcap.graph.indexing import rank_in_group
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.settings import Settings
+from graphcap.runtime.settings import Settings
 
 
 class Pruning(Settings):

@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
-from graphcap.errors import GraphcapError
 from graphcap.graph.labels import Labels, distinct, translation
+from graphcap.runtime.errors import GraphcapError
 
 NODE_FIELDS = ("label", "box", "score", "features")
 EDGE_FIELDS = ("edge_index", "edge_type", "edge_score", "edge_count")

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from graphcap import __version__
-from graphcap.errors import unknown_name
 from graphcap.metrics.bleu import bleu, bleu_4_shares, bleu_statistics
 from graphcap.metrics.cider import DocumentFrequencies, cider_d
 from graphcap.metrics.frequencies import FEW_IMAGES, SCORED, Frequencies
 from graphcap.metrics.ngrams import Comparison
 from graphcap.metrics.rouge import rouge_l
+from graphcap.runtime.errors import unknown_name
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
 METRICS = ("bleu", "meteor", "rouge", "cider", "spice")

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from graphcap.data.store import Store
-from graphcap.errors import GraphcapError, unknown_name
 from graphcap.metrics.cider import DocumentFrequencies
+from graphcap.runtime.errors import GraphcapError, unknown_name
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
 FEW_IMAGES = 100

@@ -8,7 +8,7 @@ from graphcap.data.cleaning import LabelCut
 from graphcap.data.splits import SplitConfig
 from graphcap.formats.records import BoxFrame
 from graphcap.runs.recipe import RelationStep
-from graphcap.settings import Settings
+from graphcap.runtime.settings import Settings
 from graphcap.vision.config import DetectorConfig, FeatureConfig
 
 

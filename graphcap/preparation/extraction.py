@@ -8,18 +8,18 @@ from pathlib import Path
 from msgspec.structs import replace
 from PIL import Image
 
-from graphcap.builder import GraphBuilder
 from graphcap.data.graphs import graph_to_record, records_to_batch
 from graphcap.data.store import Annotation
-from graphcap.devices import pick_device, reuse_freed_memory
-from graphcap.distributed import gather, join_launch, rank_and_size
-from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import ImageRecord
-from graphcap.prefetch import HOST, to_device
+from graphcap.pipeline.builder import GraphBuilder
 from graphcap.preparation.journal import Journal
-from graphcap.progress import progress_bar
 from graphcap.runs.recipe import Recipe
+from graphcap.runtime.devices import pick_device, reuse_freed_memory
+from graphcap.runtime.distributed import gather, join_launch, rank_and_size
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.prefetch import HOST, to_device
+from graphcap.runtime.progress import progress_bar
 from graphcap.vision.photos import BATCH_SIZE, load_batches
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from graphcap.data.spool import Spool
 from graphcap.formats.records import ImageRecord
-from graphcap.outputs import write_json
+from graphcap.runtime.outputs import write_json
 
 _STATE_FILE = "state.json"
 

@@ -9,16 +9,16 @@ from typing import Any
 
 from graphcap.data.store import Manifest, write_manifest
 from graphcap.data.writing import ImageWriter
-from graphcap.errors import GraphcapError
-from graphcap.launch import launched_rank
-from graphcap.outputs import STORE, beside, check_folder, output_folder
 from graphcap.preparation.collection import Collection, Inputs
 from graphcap.preparation.config import PrepareConfig
 from graphcap.preparation.steps import combined_recipe, inherited_recipe, steps_to_run
 from graphcap.presets import load_preset
-from graphcap.progress import track
 from graphcap.runs.folder import carry
-from graphcap.settings import Overrides, parse_overrides
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.launch import launched_rank
+from graphcap.runtime.outputs import STORE, beside, check_folder, output_folder
+from graphcap.runtime.progress import track
+from graphcap.runtime.settings import Overrides, parse_overrides
 
 Paths = str | Path | Sequence[str | Path]
 

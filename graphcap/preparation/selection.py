@@ -6,7 +6,6 @@ from pathlib import Path
 from graphcap.data.grouping import Images, Key, Part, longest_name
 from graphcap.data.identity import undecided
 from graphcap.data.joining import Join
-from graphcap.errors import GraphcapError, some
 from graphcap.formats.file_names import (
     NameIndex,
     coco_id_of,
@@ -15,6 +14,7 @@ from graphcap.formats.file_names import (
     unescape_path,
 )
 from graphcap.formats.records import BARE, COCO
+from graphcap.runtime.errors import GraphcapError, some
 from graphcap.vision.finder import PhotoFinder
 
 _Claims = dict[Path, list[tuple[str, Key]]]

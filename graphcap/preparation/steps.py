@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from graphcap.data.store import Store
-from graphcap.errors import GraphcapError
 from graphcap.preparation.config import PrepareConfig
 from graphcap.runs.recipe import Recipe
+from graphcap.runtime.errors import GraphcapError
 
 
 def inherited_recipe(stores: Sequence[Store]) -> Recipe | None:

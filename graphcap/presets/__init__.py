@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
-from graphcap.errors import GraphcapError, unknown_name
-from graphcap.settings import override
+from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.settings import override
 
 Command = Literal["train", "prepare"]
 

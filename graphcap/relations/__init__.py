@@ -1,1 +1,1 @@
-"""Models that predict the relations between objects."""
+"""The task of predicting relations between objects."""

@@ -4,7 +4,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from graphcap.settings import Settings
+from graphcap.runs.config import RunConfig
+from graphcap.runtime.settings import Settings
 
 
 class RelationModelConfig(Settings):
@@ -42,3 +43,21 @@ class EdgeRule(Settings):
     threshold: float = Field(default=0.5, ge=0, le=1)
     """On 1 - P(no relation), or with `multi_label` on the predicate's own probability."""
     per_pair: int = Field(default=1, ge=1)
+
+
+class PairSampling(Settings):
+    per_image: int = Field(default=256, ge=1)
+    """Pairs per image, pooled over the batch."""
+    foreground: float = Field(default=0.25, gt=0, le=1)
+    """The largest share of those that have a relation."""
+    flip: bool = True
+    """Mirror half of the images. "left" and "right" swap in predicates."""
+    jitter: float = Field(default=0.0, ge=0)
+    """Move box corners at random by about this share of the box's size."""
+
+
+class RelationConfig(RunConfig):
+    task: Literal["relations"] = "relations"
+    model: RelationModelConfig = Field(default_factory=RelationModelConfig)
+    sampling: PairSampling = Field(default_factory=PairSampling)
+    edges: EdgeRule = Field(default_factory=EdgeRule)

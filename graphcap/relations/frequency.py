@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from graphcap.errors import GraphcapError
 from graphcap.graph.geometry import overlap
 from graphcap.graph.indexing import ordered_pairs
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.interface import NO_RELATION, Objects, RelationModel
+from graphcap.runtime.errors import GraphcapError
 
 _MAX_CELLS = 200_000_000
 

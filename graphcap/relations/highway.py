@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphcap.graph.indexing import place_in_run
-from graphcap.products import Linear
+from graphcap.ops.products import Linear
 
 State = tuple[Tensor, Tensor, Tensor]
 """[graphs, hidden] each: the hidden state, the cell, and one dropout mask for the sequence."""

@@ -7,7 +7,7 @@ from graphcap.graph.geometry import BOX_FEATURES, area, box_features, centre
 from graphcap.graph.indexing import Padding, rank_in_group
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.products import Linear
+from graphcap.ops.products import Linear
 from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.frequency import FrequencyTable
 from graphcap.relations.highway import AlternatingLSTM, Steps

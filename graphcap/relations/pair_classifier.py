@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from graphcap.graph.geometry import PAIR_FEATURES, pair_features
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.products import Linear
+from graphcap.ops.products import Linear
 from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.interface import Objects, RelationModel, union_boxes
 from graphcap.vision.pooling import region_features

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from graphcap.captioning.ensemble import Ensemble
+from graphcap.captioning.explanation import explain
 from graphcap.experiments.ablation.study import Ablation
-from graphcap.experiments.explanation import explain
-from graphcap.outputs import whole_file, write_json
 from graphcap.report import tables
 from graphcap.report.page import card, render_page
-from graphcap.runs.ensemble import Ensemble
+from graphcap.runtime.outputs import whole_file, write_json
 
 _IMAGES = 24
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Rectangle
 
-from graphcap.errors import GraphcapError
-from graphcap.experiments.explanation import explain
+from graphcap.captioning.explanation import explain
 from graphcap.pipeline import Pipeline, Result
 from graphcap.report.picture import LITERAL, Picture
+from graphcap.runtime.errors import GraphcapError
 from graphcap.vision.photos import Photo, thumbnail
 
 _COLUMNS, _DARKEST = 6, 0.2

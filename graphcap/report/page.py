@@ -13,12 +13,12 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from graphcap.errors import GraphcapError
-from graphcap.experiments.explanation import explain
-from graphcap.outputs import Inputs, output_file
+from graphcap.captioning.explanation import explain
 from graphcap.pipeline import Pipeline, Result
 from graphcap.report.results import files_behind
 from graphcap.runs.folder import LOG_FILE
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import Inputs, output_file
 from graphcap.vision.photos import Photo, thumbnail
 
 log = logging.getLogger(__name__)

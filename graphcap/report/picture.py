@@ -16,16 +16,16 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Rectangle
 
 from graphcap.data.graphs import read_records, records_to_batch
-from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import Context, as_id
 from graphcap.graph.geometry import area
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.outputs import check_file, output_file
 from graphcap.pipeline import Pipeline
-from graphcap.prefetch import HOST, to_device
 from graphcap.preparation.selection import find_photos
 from graphcap.report.results import files_read
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import check_file, output_file
+from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.vision.finder import PhotoFinder
 from graphcap.vision.photos import Photo, is_photo, thumbnail
 

@@ -7,9 +7,9 @@ from graphcap.data.graphs import graph_to_record
 from graphcap.encoders.sources import plug_in_files
 from graphcap.formats.coco import coco_graphs
 from graphcap.formats.results import result_entry
-from graphcap.inputs import expand
-from graphcap.outputs import Inputs, output_file, write_json
 from graphcap.pipeline import Result
+from graphcap.pipeline.inputs import expand
+from graphcap.runtime.outputs import Inputs, output_file, write_json
 
 # Readers take these from beside a graph file.
 _COMPANIONS = ("image_data*.json*", "custom_data_info*.json*", "*-dicts*.json*")

@@ -1,1 +1,1 @@
-"""The config, and a run's folder."""
+"""What no task owns: a run's folder, the training loop, checkpoints and optimizers."""

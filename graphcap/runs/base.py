@@ -12,15 +12,15 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from graphcap.data.store import Store
-from graphcap.devices import pick_device
-from graphcap.errors import GraphcapError
 from graphcap.graph.labels import Labels
-from graphcap.outputs import whole_file, write_json
 from graphcap.runs import folder as files
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.recipe import Recipe
 from graphcap.runs.saved_config import read_whole_config, write_config
-from graphcap.settings import Overrides, Settings
+from graphcap.runtime.devices import pick_device
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import whole_file, write_json
+from graphcap.runtime.settings import Overrides, Settings
 from graphcap.text.vocabulary import SPECIAL_WORDS
 
 C = TypeVar("C", bound=Settings)

@@ -7,14 +7,12 @@ import torch
 from torch import Tensor
 
 from graphcap.encoders.registry import is_built_in
-from graphcap.outputs import RUN, output_folder, own_files
 from graphcap.runs import folder as files
 from graphcap.runs.base import load_tensors, read_names, save_tensors
-from graphcap.runs.captioning import CaptioningRun
-from graphcap.runs.ensemble import FUSION_TASK, member_folder
 from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
-from graphcap.runs.relations import RelationRun
 from graphcap.runs.saved_config import read_whole_config
+from graphcap.runs.tasks import CAPTIONING, FUSION, RELATIONS, find_task
+from graphcap.runtime.outputs import RUN, output_folder, own_files
 
 
 def export(
@@ -30,7 +28,7 @@ def export(
         _check_whole(run)
         files.copy_run(run, draft)
         if relations:
-            RelationRun.load(relations, "cpu")
+            find_task(RELATIONS).run.load(relations, "cpu")
             shutil.rmtree(draft / RELATIONS_FOLDER, ignore_errors=True)
             recipe = Recipe.resolve(manifest.recipe or {}, {"relations.model": str(relations)})
             manifest.recipe = files.carry(recipe, draft)
@@ -47,12 +45,12 @@ def _check_whole(run: Path) -> None:
     recipe = Recipe.resolve(manifest.recipe or {})
     steps = {DETECTOR_FOLDER: recipe.detector.model, RELATIONS_FOLDER: recipe.relations.model}
     parts = [run / name for name, model in steps.items() if model == name]
-    if manifest.task == FUSION_TASK:
-        parts += [member_folder(run, place) for place in range(len(config["members"]))]
-    elif manifest.task == RelationRun.task:
-        RelationRun.load(run, "cpu")
-    elif manifest.task == CaptioningRun.task and is_built_in(config["encoder"]["name"]):
-        CaptioningRun.load(run, "cpu")
+    if manifest.task == FUSION:
+        parts += [files.member_folder(run, place) for place in range(len(config["members"]))]
+    elif manifest.task == RELATIONS or (
+        manifest.task == CAPTIONING and is_built_in(config["encoder"]["name"])
+    ):
+        find_task(manifest.task).run.load(run, "cpu")
     else:
         read_names(run)
     load_tensors(run / files.WEIGHTS_FILE)

@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from graphcap import __version__
 from graphcap.data.store import read_versioned
-from graphcap.errors import GraphcapError
-from graphcap.outputs import RUN, own_files, recover, write_json
 from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import RUN, own_files, recover, write_json
 
 T = TypeVar("T")
 
@@ -46,6 +46,10 @@ class RunManifest(Struct, kw_only=True):
     feature_width: int = 0
     recipe: dict[str, Any] | None = None
     versions: dict[str, str] = msgspec.field(default_factory=_versions)
+
+
+def member_folder(folder: Path, place: int) -> Path:
+    return folder / MEMBERS_FOLDER / str(place)
 
 
 def is_run(path: Path) -> bool:

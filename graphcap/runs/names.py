@@ -6,10 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphcap.data.store import Store
-from graphcap.distributed import gather
-from graphcap.errors import GraphcapError, some
 from graphcap.graph.labels import UNKNOWN, Labels, translation
 from graphcap.graph.scene_graph import NAMED_FIELDS, SceneGraph
+from graphcap.runtime.distributed import gather
+from graphcap.runtime.errors import GraphcapError, some
 
 
 def names_in(store: Store, indices: np.ndarray, min_count: int = 1) -> Labels:

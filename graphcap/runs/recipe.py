@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from graphcap.settings import Settings
+from graphcap.runtime.settings import Settings
 from graphcap.vision.config import DetectorConfig, FeatureConfig
 
 DETECTOR_FOLDER, RELATIONS_FOLDER = "detector", "relations"

@@ -5,18 +5,14 @@ from typing import Any
 
 import tomli_w
 
-from graphcap.errors import GraphcapError, some
-from graphcap.outputs import whole_file
-from graphcap.runs.config import CaptioningConfig, DetectionConfig, FusionConfig, RelationConfig
 from graphcap.runs.folder import CONFIG_FILE, MANIFEST_FILE, damaged, read_manifest
 from graphcap.runs.migrations import read_config
 from graphcap.runs.recipe import Recipe
-from graphcap.settings import Settings, flatten
+from graphcap.runs.tasks import TASKS, find_task
+from graphcap.runtime.errors import GraphcapError, some
+from graphcap.runtime.outputs import whole_file
+from graphcap.runtime.settings import Settings, flatten
 
-_CONFIGS: dict[str, type[Settings]] = {
-    config.model_fields["task"].default: config
-    for config in (CaptioningConfig, DetectionConfig, FusionConfig, RelationConfig)
-}
 _SETTLED = {"view", "nodes.inputs", "pruning.min_score", "pruning.max_objects"}
 """Open in a preset, and filled in from the data when a captioner is made."""
 
@@ -52,7 +48,7 @@ def write_config(folder: Path, config: Settings) -> None:
 
 def read_whole_config(folder: Path) -> dict[str, Any]:
     manifest, file = read_manifest(folder), folder / CONFIG_FILE
-    if manifest.task not in _CONFIGS:
+    if manifest.task not in TASKS:
         raise damaged(folder / MANIFEST_FILE, f"there is no task '{manifest.task}'")
     try:
         Recipe.resolve(manifest.recipe or {})
@@ -62,7 +58,7 @@ def read_whole_config(folder: Path) -> dict[str, Any]:
         raise damaged(file, "it is missing")
     saved = read_config(folder)
     try:
-        config = _CONFIGS[manifest.task].resolve(saved)
+        config = find_task(manifest.task).config.resolve(saved)
     except GraphcapError as error:
         raise damaged(file, error) from None
     settings = flatten(config.model_dump())

@@ -16,8 +16,8 @@ from graphcap.data.identity import (
 from graphcap.data.store import Store
 from graphcap.formats.file_names import base_name
 from graphcap.formats.records import VISUAL_GENOME, ImageId
-from graphcap.outputs import write_json
 from graphcap.runs.folder import TRAINED_ON_FILE
+from graphcap.runtime.outputs import write_json
 
 _LONG_NUMBER = re.compile(r"[1-9]\d{6}|(?=[a-f]*\d)[\da-f]{12}")
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphcap.outputs import Layout, output_folder
+from graphcap.runtime.outputs import Layout, output_folder
 
 PEOPLE = ("man", "woman", "boy", "girl")
 ACTIONS = {

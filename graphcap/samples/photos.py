@@ -7,7 +7,7 @@ Walt.
 from importlib.resources import files
 from pathlib import Path
 
-from graphcap.errors import GraphcapError
+from graphcap.runtime.errors import GraphcapError
 
 
 def sample_photo(name: str = "coffee") -> Path:

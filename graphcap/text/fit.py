@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from graphcap.errors import GraphcapError, some
+from graphcap.runtime.errors import GraphcapError, some
 from graphcap.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from graphcap.settings import Precision, Settings
+from graphcap.runtime.settings import Precision, Settings
 
 USUAL_SIZE = 448
 
@@ -45,20 +45,3 @@ class FeatureConfig(BackboneConfig):
     union: bool = False
     """Also keep each photo's feature map, from which relation models pool union boxes."""
     precision: Precision = "auto"
-
-
-class FasterRCNNConfig(BackboneConfig):
-    section, usual_stride, pads = "model", 16, True
-
-    size: int = Field(default=592, ge=32)
-    """The long side."""
-    stage: int | None = Field(default=None, ge=0)
-    """timm's index of the feature map, which training records."""
-    anchors: list[int] = Field(default_factory=lambda: [32, 64, 128, 256, 512], min_length=1)
-    channels: int = Field(default=512, ge=1)
-    """A wider feature map is projected down to this."""
-    hidden: int = Field(default=4096, ge=1)
-    proposals: int = Field(default=1000, ge=1)
-    sampled_regions: int = Field(default=256, ge=1)
-    nms: float = Field(default=0.3, gt=0, le=1)
-    freeze_backbone: bool = False

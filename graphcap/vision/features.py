@@ -7,10 +7,10 @@ import torch.nn.functional as F
 from PIL import Image
 from torch import Tensor
 
-from graphcap.devices import autocast, compute_dtype
 from graphcap.graph.indexing import Padding
 from graphcap.graph.labels import UNLABELLED, Labels
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.runtime.devices import autocast, compute_dtype
 from graphcap.vision.backbones import Backbone, freeze_for_inference
 from graphcap.vision.config import USUAL_SIZE, FeatureConfig
 from graphcap.vision.pooling import stacked_region_features

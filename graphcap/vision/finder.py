@@ -5,7 +5,6 @@ from functools import cached_property
 from pathlib import Path
 
 from graphcap.data.identity import undecided
-from graphcap.errors import GraphcapError
 from graphcap.formats.file_names import (
     NameIndex,
     are_namesakes,
@@ -14,6 +13,7 @@ from graphcap.formats.file_names import (
     paths_match,
 )
 from graphcap.formats.records import PhotoSize
+from graphcap.runtime.errors import GraphcapError
 from graphcap.vision.photos import photo_size, photos_in
 
 

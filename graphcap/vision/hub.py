@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from graphcap.errors import GraphcapError
+from graphcap.runtime.errors import GraphcapError
 
 log = logging.getLogger(__name__)
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from graphcap.errors import GraphcapError
+from graphcap.runtime.errors import GraphcapError
 from graphcap.vision.config import USUAL_SIZE, BackboneConfig
 from graphcap.vision.hidden_state import LastHiddenState
 from graphcap.vision.hub import is_local, load_pretrained, pixel_statistics

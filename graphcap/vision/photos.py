@@ -7,10 +7,10 @@ from pathlib import Path
 
 from PIL import ExifTags, Image, ImageOps
 
-from graphcap.errors import GraphcapError
 from graphcap.formats.records import PhotoSize
-from graphcap.limits import MAX_PHOTO_PIXELS
-from graphcap.threads import ahead
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.limits import MAX_PHOTO_PIXELS
+from graphcap.runtime.threads import ahead
 from graphcap.vision.depth import in_8_bits
 
 SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".bmp", ".gif", ".tif", ".tiff"}

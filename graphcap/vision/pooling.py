@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from graphcap.devices import is_asynchronous
+from graphcap.runtime.devices import is_asynchronous
 
 BINS, _SAMPLES = 7, 2
 

@@ -10,8 +10,8 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from graphcap.devices import is_asynchronous
-from graphcap.threads import ahead
+from graphcap.runtime.devices import is_asynchronous
+from graphcap.runtime.threads import ahead
 
 Size = tuple[float, float]
 

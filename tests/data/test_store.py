@@ -16,7 +16,7 @@ from graphcap.data import writing
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store, write_manifest
 from graphcap.graph.views import Spatial
-from graphcap.prefetch import HOST, to_device
+from graphcap.runtime.prefetch import HOST, to_device
 
 
 @pytest.fixture(scope="module")

@@ -4,12 +4,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from graphcap.captioning.model import DECODERS
 from graphcap.decoders.config import DecoderConfig
 from graphcap.decoders.interface import Memory
-from graphcap.decoders.loss import summed_cross_entropy
 from graphcap.decoders.packing import pack
 from graphcap.decoders.sampling import sample
-from graphcap.models.captioner import DECODERS
+from graphcap.ops.cross_entropy import summed_cross_entropy
 from graphcap.text.vocabulary import END, START, UNKNOWN
 
 WORDS = 11

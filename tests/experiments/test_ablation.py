@@ -6,10 +6,10 @@ import pytest
 from toy import PLUG_IN, TINY, flags
 
 from graphcap import GraphcapError, ablate, prepare
+from graphcap.captioning.objective import CaptionObjective
 from graphcap.experiments.ablation.study import Ablation
 from graphcap.report import tables
-from graphcap.training.captions import CaptionObjective
-from graphcap.training.loop import Trainer
+from graphcap.runs.loop import Trainer
 
 
 def stamps(out):

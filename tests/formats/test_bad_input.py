@@ -8,7 +8,7 @@ import scene
 from toy import write
 
 from graphcap import GraphcapError, prepare
-from graphcap.limits import MAX_CAPTION_CHARACTERS, MAX_OBJECTS
+from graphcap.runtime.limits import MAX_CAPTION_CHARACTERS, MAX_OBJECTS
 
 
 @pytest.fixture

@@ -4,7 +4,8 @@ from graph_strategies import NAMES, assert_same_graphs, graph_lists
 from hypothesis import given
 
 from graphcap import SceneGraph
-from graphcap.models.captioner import Captioner, CaptionerConfig
+from graphcap.captioning.config import CaptionerConfig
+from graphcap.captioning.model import Captioner
 
 VIEWS = ["edge-as-node", "semantic", "spatial", "scene"]
 CONTROLS = ["no-edges", "rewired", "shuffled-labels"]

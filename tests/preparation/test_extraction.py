@@ -8,8 +8,8 @@ from PIL import Image
 from toy import TINY, TINY_RELATIONS, flags, in_two_processes
 
 from graphcap import GraphcapError, Pipeline, SceneGraphDataset, evaluate, prepare, train
-from graphcap.builder import GraphBuilder
 from graphcap.data.store import Store
+from graphcap.pipeline.builder import GraphBuilder
 
 
 def test_extraction_resumes_after_a_kill(toy, photo_store, tmp_path, monkeypatch):

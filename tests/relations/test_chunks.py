@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 from graphcap import SceneGraph
 from graphcap.graph.indexing import ordered_pairs
 from graphcap.relations import interface
+from graphcap.relations import run as relations
+from graphcap.relations.config import RelationConfig
 from graphcap.relations.highway import Steps
-from graphcap.runs import relations
-from graphcap.runs.config import RelationConfig
+from graphcap.relations.objective import gold_counts
+from graphcap.relations.run import MODELS, RelationRun
 from graphcap.runs.folder import RunManifest
-from graphcap.runs.relations import MODELS, RelationRun
-from graphcap.training.relations import gold_counts
 
 SMALL = {"hidden": 6, "pair_width": 8, "label_embedding": 4, "pixels": False}
 batches = st.lists(graphs(min_nodes=2), min_size=1, max_size=3).map(SceneGraph.collate)

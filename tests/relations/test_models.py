@@ -12,8 +12,8 @@ from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.frequency import FrequencyTable
 from graphcap.relations.highway import AlternatingLSTM, Steps
 from graphcap.relations.label_decoder import label_nms
+from graphcap.relations.run import MODELS
 from graphcap.relations.union import box_masks
-from graphcap.runs.relations import MODELS
 
 SMALL = {"hidden": 6, "pair_width": 8, "label_embedding": 4, "union_channels": 2}
 

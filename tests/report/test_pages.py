@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 from toy import TINY, write
 
 from graphcap import GraphcapError, Pipeline, SceneGraph, ablate, draw_attention, prepare, train
-from graphcap.experiments.explanation import explain
+from graphcap.captioning.explanation import explain
 
 HTML = '</script><img src=x onerror="window.hacked=1"><b>$\\frac$'
 BROWSER = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")

@@ -11,8 +11,8 @@ from toy import TINY, flags
 from trained import assert_same_weights, last_weights, logged
 
 from graphcap import GraphcapError, train
+from graphcap.captioning.objective import CaptionObjective
 from graphcap.runs import base
-from graphcap.training.captions import CaptionObjective
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])

@@ -9,10 +9,10 @@ from toy import TINY, TINY_RELATIONS
 from trained import assert_same_weights, last_weights, logged
 
 from graphcap import GraphcapError, evaluate, prepare, train
-from graphcap.outputs import sole_writer
+from graphcap.captioning.objective import CaptionObjective
 from graphcap.runs.config import TrainConfig
-from graphcap.training.captions import CaptionObjective
-from graphcap.training.optimization import learning_rate
+from graphcap.runs.optimization import learning_rate
+from graphcap.runtime.outputs import sole_writer
 
 
 def test_it_learns(run, beginner, store):

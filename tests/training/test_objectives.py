@@ -6,11 +6,11 @@ import torch
 from toy import REWARDED, TINY_DETECTOR, TINY_RELATIONS, write
 
 from graphcap import SceneGraph, evaluate, prepare, train
+from graphcap.captioning.self_critical import Reward
 from graphcap.data.store import Store
-from graphcap.runs.relations import RelationRun
+from graphcap.relations.objective import RelationObjective
+from graphcap.relations.run import RelationRun
 from graphcap.text.vocabulary import END, SPECIAL_WORDS
-from graphcap.training.relations import RelationObjective
-from graphcap.training.self_critical import Reward
 
 
 @pytest.mark.parametrize("baseline", ["greedy", "leave-one-out"])

@@ -6,11 +6,11 @@ import pytest
 from toy import TINY, TINY_DETECTOR, TINY_RELATIONS
 
 from graphcap import Pipeline, evaluate, prepare, train
+from graphcap.captioning.config import CaptioningConfig
 from graphcap.data.store import Store
 from graphcap.preparation.config import PrepareConfig
 from graphcap.presets import load_preset, preset_files
-from graphcap.runs.config import CaptioningConfig
-from graphcap.runs.relations import RelationRun
+from graphcap.relations.run import RelationRun
 
 TASKS = {name: load_preset(name).get("task", "captioning") for name in preset_files("train")}
 DETECTING = {"detector.size": 64, "detector.min_score": 0, "pruning.min_score": 0}

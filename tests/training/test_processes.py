@@ -24,7 +24,7 @@ def test_two_processes_reach_the_weights_and_scores_of_one(store, tmp_path):
         "from unittest.mock import patch\n"
         "from contextlib import suppress\n"
         f"run = {str(store)!r}, {str(tmp_path)!r} + '/two-' + name\n"
-        "stop = patch('graphcap.training.loop.Trainer._validate', side_effect=KeyboardInterrupt)\n"
+        "stop = patch('graphcap.runs.loop.Trainer._validate', side_effect=KeyboardInterrupt)\n"
         "with stop, suppress(KeyboardInterrupt):\n"
         "    graphcap.train(*run, overrides=settings, overwrite=True, device='cpu')\n"
         "graphcap.train(*run, overrides=settings, resume=True, device='cpu')\n"

@@ -8,7 +8,7 @@ from toy import TINY
 from trained import assert_same_weights
 
 from graphcap import GraphcapError, train
-from graphcap.training.loop import Trainer
+from graphcap.runs.loop import Trainer
 
 SETTINGS = TINY | {"train.checkpoint_every": 2, "train.seed": 1, "train.val_images": 0}
 

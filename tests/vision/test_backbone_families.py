@@ -9,10 +9,10 @@ from PIL import Image
 
 import graphcap
 from graphcap import GraphcapError
-from graphcap.builder import GraphBuilder
+from graphcap.detection.config import DetectionConfig
+from graphcap.detection.run import DetectionRun
 from graphcap.graph.labels import Labels
-from graphcap.runs.config import DetectionConfig
-from graphcap.runs.detection import DetectionRun
+from graphcap.pipeline.builder import GraphBuilder
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.recipe import Recipe
 from graphcap.vision.config import FeatureConfig

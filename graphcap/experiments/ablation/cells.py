@@ -8,16 +8,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypedDict, TypeVar
 
+from graphcap.captioning.ensemble import Ensemble
 from graphcap.data.store import Store
-from graphcap.errors import GraphcapError
 from graphcap.experiments.ablation.fingerprints import fingerprint, format_1_fingerprint
 from graphcap.experiments.ablation.grid import System
 from graphcap.experiments.captions import CaptionTest
-from graphcap.outputs import sole_writer, write_json
-from graphcap.runs.ensemble import Ensemble
+from graphcap.experiments.training import train
 from graphcap.runs.folder import is_run, read_json, read_manifest
-from graphcap.settings import override
-from graphcap.training.train import train
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import sole_writer, write_json
+from graphcap.runtime.settings import override
 
 T = TypeVar("T")
 

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import graphcap
+from graphcap.captioning.config import CaptioningConfig
 from graphcap.data.store import Store
 from graphcap.encoders.sources import files_digest, library_digest, source_digest
-from graphcap.runs.config import CaptioningConfig
 from graphcap.runs.folder import WEIGHTS_FILE
 from graphcap.runs.saved_config import FORMAT_1_KEYS, read_whole_config
-from graphcap.settings import flatten, override
+from graphcap.runtime.settings import flatten, override
 
 # A cell reads a finished store, and only its own encoder.
 _WITHOUT_EFFECT = {
-    *("report", "preparation", "formats", "vision", "relations", "samples", "presets"),
+    *("report", "preparation", "formats", "vision", "relations", "detection", "samples", "presets"),
     *("encoders", "ablation", "tuning.py", "export.py", "outputs.py", "progress.py"),
 }
 

@@ -7,12 +7,12 @@ from hashlib import blake2b
 from itertools import product
 from typing import Any, get_args
 
+from graphcap.captioning.config import CaptioningConfig
 from graphcap.encoders.registry import option_names
-from graphcap.errors import GraphcapError, unknown_name
 from graphcap.graph.controls import Control
 from graphcap.presets import overlay
-from graphcap.runs.config import CaptioningConfig
-from graphcap.settings import override, parse_overrides
+from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.settings import override, parse_overrides
 
 Variations = Mapping[str, Sequence[Any]] | Sequence[str]
 """Config keys with the values to try, or `KEY=A,B` strings as `--vary` takes them."""

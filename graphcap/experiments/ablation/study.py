@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
+from graphcap.captioning.config import CaptioningConfig
+from graphcap.captioning.run import CaptioningRun
 from graphcap.data.store import Store, read_versioned
-from graphcap.errors import GraphcapError, unknown_name
 from graphcap.experiments.ablation.cells import Cell
 from graphcap.experiments.ablation.comparison import compare
 from graphcap.experiments.ablation.grid import Variations, make_systems, split_list
@@ -15,15 +16,14 @@ from graphcap.experiments.ablation.workers import complete_cells
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.evaluation import stored_recipe
 from graphcap.experiments.overlap import training_overlap
+from graphcap.experiments.request import starting_values
 from graphcap.metrics.captions import SCORE_KEYS, parse_metrics
-from graphcap.outputs import STUDY, sole_writer, write_json
 from graphcap.runs.base import load_tensors
-from graphcap.runs.captioning import CaptioningRun
-from graphcap.runs.config import CaptioningConfig
 from graphcap.runs.folder import WEIGHTS_FILE
 from graphcap.runs.saved_config import read_whole_config
-from graphcap.settings import Overrides, override, parse_overrides
-from graphcap.training.request import starting_values
+from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.outputs import STUDY, sole_writer, write_json
+from graphcap.runtime.settings import Overrides, override, parse_overrides
 
 FORMAT_VERSION = 2
 

@@ -10,9 +10,9 @@ from queue import Empty, SimpleQueue
 
 import torch
 
-from graphcap.devices import pick_device
 from graphcap.experiments.ablation.cells import Cell
-from graphcap.progress import console
+from graphcap.runtime.devices import pick_device
+from graphcap.runtime.progress import console
 
 log = logging.getLogger(__name__)
 

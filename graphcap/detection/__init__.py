@@ -1,0 +1,1 @@
+"""The task of detecting objects, by Faster R-CNN."""

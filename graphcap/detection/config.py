@@ -1,0 +1,31 @@
+"""The config of a detector."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from graphcap.runs.config import RunConfig
+from graphcap.vision.config import BackboneConfig
+
+
+class FasterRCNNConfig(BackboneConfig):
+    section, usual_stride, pads = "model", 16, True
+
+    size: int = Field(default=592, ge=32)
+    """The long side."""
+    stage: int | None = Field(default=None, ge=0)
+    """timm's index of the feature map, which training records."""
+    anchors: list[int] = Field(default_factory=lambda: [32, 64, 128, 256, 512], min_length=1)
+    channels: int = Field(default=512, ge=1)
+    """A wider feature map is projected down to this."""
+    hidden: int = Field(default=4096, ge=1)
+    proposals: int = Field(default=1000, ge=1)
+    sampled_regions: int = Field(default=256, ge=1)
+    nms: float = Field(default=0.3, gt=0, le=1)
+    freeze_backbone: bool = False
+
+
+class DetectionConfig(RunConfig):
+    task: Literal["detection"] = "detection"
+    model: FasterRCNNConfig = Field(default_factory=FasterRCNNConfig)
+    flip: bool = True

@@ -1,0 +1,212 @@
+"""`train`: from a preset and a store to a run."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from graphcap.captioning.config import FusionConfig
+from graphcap.captioning.ensemble import encoder_for, write_fusion
+from graphcap.data.store import Store
+from graphcap.experiments.request import Preset, Request
+from graphcap.runs import folder as files
+from graphcap.runs.base import Run
+from graphcap.runs.checkpoint import Progress, save_checkpoint
+from graphcap.runs.folder import member_folder
+from graphcap.runs.loop import Trainer
+from graphcap.runs.objective import Objective
+from graphcap.runs.saved_config import write_config
+from graphcap.runs.tasks import CAPTIONING, FUSION, find_task
+from graphcap.runs.trained_on import write_trained_on
+from graphcap.runtime.devices import pick_device
+from graphcap.runtime.distributed import gather, is_first, join_launch, wait_for_all
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.outputs import RUN, check_folder, draft_folder, install, recover, sole_writer
+from graphcap.runtime.settings import Overrides, flatten, parse_overrides
+
+log = logging.getLogger(__name__)
+
+_FREE_ON_RESUME = {"train.max_steps", "train.checkpoint_every", "train.patience"}
+
+
+class _Changed(GraphcapError):
+    """The run to resume began with other data or settings."""
+
+
+def train(
+    data: str | Path,
+    out: str | Path,
+    preset: Preset | None = None,
+    encoder: str | None = None,
+    overrides: Overrides = (),
+    resume: bool = False,
+    init: str | Path | None = None,
+    overwrite: bool = False,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Trains on a prepared store, and returns the run's steps, time and best validation scores.
+
+    `resume` continues `out` exactly, or raises. `init` starts from another run's best weights.
+    With `overwrite`, the new run trains in `OUT.unfinished`, and replaces `out` once it is whole.
+    """
+    out, chosen = Path(out), pick_device(join_launch(device))
+    if resume and overwrite:
+        raise GraphcapError("Give either --resume or --overwrite.")
+    changes, origin = parse_overrides(overrides), Path(init) if init else None
+    request = Request(Store(data), out, preset, encoder, changes, resume, origin, chosen)
+    with sole_writer(out) if is_first() else nullcontext():
+        # The first process looks for all, since it is about to change what they would see.
+        if not gather(is_first() and _replaces_a_run(request, overwrite))[0]:
+            return _train(request)
+        try:
+            return _train_replacement(request)
+        except _Changed as refusal:
+            with suppress(_Changed):  # The command may be the one that began the old run.
+                if files.is_run(out):
+                    return _train(request)
+            raise refusal
+
+
+def _unfinished(out: Path) -> Path:
+    out = out.resolve()
+    return out.parent / f"{out.name}.unfinished"
+
+
+def _replaces_a_run(request: Request, overwrite: bool) -> bool:
+    """Refuses, before any work, what could not be replaced after it."""
+    out, unfinished = request.out, _unfinished(request.out)
+    recover(unfinished)
+    if not request.resume:
+        for folder in (out, unfinished):
+            check_folder(folder, RUN, overwrite=overwrite, inputs=request.inputs())
+    return files.is_run(unfinished) or (files.is_run(out) and not request.resume)
+
+
+def _train_replacement(request: Request) -> dict[str, Any]:
+    out, unfinished = request.out, _unfinished(request.out)
+    request = replace(request, out=unfinished, replacing=True)
+    result = _train(request)
+    if is_first():
+        install(unfinished, out, RUN, overwrite=True, inputs=[request.store.root, request.init])
+    wait_for_all()
+    for place, member in enumerate(result.get("members", ())):
+        member["run"] = str(member_folder(out, place))
+    return result | {"run": str(out)}
+
+
+def _train(request: Request) -> dict[str, Any]:
+    values = request.values()
+    if values.get("task") == FUSION:
+        return _train_members(request, values)
+    return _fit(request, _set_up(request, values))
+
+
+@contextmanager
+def _new_folder(request: Request) -> Iterator[Path]:
+    """As `output_folder`, under the lock that `train` holds."""
+    with draft_folder(request.out) as draft:
+        yield draft
+        install(draft, request.out, RUN, overwrite=request.replacing)
+
+
+def _set_up(request: Request, values: dict[str, Any]) -> Objective:
+    """The run's objective, once its folder is ready to be continued."""
+    task, store, out = values.get("task", CAPTIONING), request.store, request.out
+    config_type, run_type, objective_type = find_task(task)
+    config: Any = config_type.resolve(values)
+    objective_type.training_images(store)
+    torch.manual_seed(config.train.seed)
+    if request.resume:
+        run = run_type.load(out, "cpu", request.encoder, weights=False)
+        _check_unchanged(run, config, store, out)
+        run.config.train = config.train
+    elif request.init:
+        start = run_type.load(request.init, "cpu", request.encoder, weights=False)
+        run = run_type(config, start.manifest, start.names, start.words, request.init)
+        run.load_weights(request.init)
+    elif getattr(config, "loss", None) and config.loss.name == "self-critical":
+        raise GraphcapError("Self-critical training improves a trained captioner. Add --init RUN.")
+    else:
+        run = objective_type.new_run(config, store)
+    objective = objective_type(run.to(request.device), store)
+    if not request.resume:
+        objective.check_start(init=request.init is not None)
+
+    if is_first() and request.resume:
+        write_config(out, run.config)
+    elif is_first():
+        _create_folder(request, run, objective)
+    return objective
+
+
+def _fit(request: Request, objective: Objective) -> dict[str, Any]:
+    wait_for_all()
+    if request.replacing:
+        log.info(f"Training in {request.out}. The old run stays until this one is whole.")
+    progress = Trainer(objective, request.out).fit()
+    return {
+        "run": str(request.out),
+        "steps": progress.step,
+        "seconds": round(progress.seconds, 1),
+        "parameters": sum(parameter.numel() for parameter in objective.model.parameters()),
+        "best_step": progress.best_step,
+        "val": progress.best,
+    }
+
+
+def _create_folder(request: Request, run: Run, objective: Objective) -> None:
+    run.manifest.data = request.store.manifest.digest
+    run.manifest.versions = files.RunManifest(task=run.task).versions
+    with _new_folder(request) as draft:
+        run.describe_in(draft)
+        write_trained_on(draft, request.store, objective.examples, request.init)
+        save_checkpoint(draft, run.model, None, Progress())
+
+
+def _check_unchanged(run: Run, config: Any, store: Store, out: Path) -> None:
+    cure = f"Continue it as it began, or start a new run from its weights with --init {out}."
+    if run.manifest.data != store.manifest.digest:
+        raise _Changed(f"{out} was trained on other data than {store.root}. {cure}")
+    saved, asked = dict(flatten(run.config.model_dump())), dict(flatten(config.model_dump()))
+    for key in sorted((saved.keys() | asked.keys()) - _FREE_ON_RESUME):
+        if saved.get(key) != asked.get(key):
+            raise _Changed(f"{out} has {key} = {saved.get(key)}, not {asked.get(key)}. {cure}")
+
+
+def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
+    """Late fusion trains its members one after another, each as a run inside this one."""
+    own = {key: values[key] for key in FusionConfig.model_fields if key in values}
+    config, out = FusionConfig.resolve(own), request.out
+    if len(config.members) < 2 or len(config.weights) != len(config.members):
+        raise GraphcapError("Late fusion needs two or more `members`, and as many `weights`.")
+    shared = dict(flatten({k: values[k] for k in values.keys() - {"task", "members", "weights"}}))
+
+    # All members begin together, so that a bare --resume finds each with its settings.
+    if not request.resume and is_first():
+        with _new_folder(request) as draft:
+            for place, preset in enumerate(config.members):
+                member = replace(request, out=member_folder(draft, place), changes=shared)
+                if request.init:
+                    member.init = member_folder(request.init, place)
+                    member.encoder = encoder_for(member.init, request.encoder)
+                    member.preset = None if request.preset is None else {}
+                else:
+                    member.preset = preset
+                search = _set_up(member, member.values()).run.config.search
+            config.search.max_words = search.max_words  # As the members settled it.
+            write_fusion(draft, config)
+    wait_for_all()
+
+    members = []
+    for folder in (member_folder(out, place) for place in range(len(config.members))):
+        encoder = encoder_for(folder, request.encoder)
+        member = replace(
+            request, out=folder, preset=None, encoder=encoder, changes=shared, resume=True
+        )
+        members.append(_fit(member, _set_up(member, member.values())))
+    totals = {key: sum(run[key] for run in members) for key in ("steps", "seconds", "parameters")}
+    return {"run": str(out), **totals, "members": members}

@@ -1,1 +1,0 @@
-"""A captioner: branches that feed a decoder."""

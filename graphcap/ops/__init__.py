@@ -1,0 +1,1 @@
+"""The fast kernels, and all that they need of torch's private parts."""

@@ -1,0 +1,161 @@
+"""From photos to scene graphs: objects, then features, then relations."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from hashlib import file_digest
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from graphcap.detection.run import load_detector
+from graphcap.graph.scene_graph import SceneGraph
+from graphcap.relations.run import RelationRun
+from graphcap.runs.folder import BUNDLED, WEIGHTS_FILE, is_run
+from graphcap.runs.recipe import RELATIONS_FOLDER, Recipe
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.prefetch import to_device
+from graphcap.vision.config import FeatureConfig
+from graphcap.vision.detection import Detections, Detector
+from graphcap.vision.features import Extractor
+from graphcap.vision.stacks import Stacks
+
+
+class Built(NamedTuple):
+    """A batch on the builder's device and, with `features.union`, its feature maps."""
+
+    graph: SceneGraph
+    maps: Tensor | None
+
+
+def relation_folder(name: str) -> Path:
+    return BUNDLED / RELATIONS_FOLDER if name == "bundled" else Path(name)
+
+
+class GraphBuilder:
+    """Follows a `Recipe`. Each model loads when it is first needed."""
+
+    def __init__(self, recipe: Recipe, device: torch.device) -> None:
+        self.recipe, self.device, self.relations = recipe, device, None
+        self._extractors: dict[str, Extractor] = {}
+        if recipe.relations.model:
+            threshold = recipe.relations.threshold
+            changes = {} if threshold is None else {"edges.threshold": threshold}
+            folder = relation_folder(recipe.relations.model)
+            self.relations = RelationRun.load(folder, device, overrides=changes)
+
+    @cached_property
+    def detector(self) -> Detector:
+        return load_detector(self.recipe.detector, self.device)
+
+    @cached_property
+    def relation_detector(self) -> Detector:
+        """The detector whose feature map the relation model was trained on."""
+        assert self.relations is not None
+        own, ours = self.relations.recipe.detector, self.recipe.detector
+        same = (own.model, own.size) == (ours.model, ours.size)
+        return self.detector if same else load_detector(own, self.device)
+
+    @cached_property
+    def extractor_name(self) -> str:
+        return self._name_features(self.recipe, lambda: self.detector)
+
+    def _name_features(self, recipe: Recipe, detector: Callable[[], Detector]) -> str:
+        """A name that differs wherever the features would."""
+        features, model = recipe.features, recipe.detector.model
+        if features.kind == "none":
+            return "none"
+        if features.backbone != "detector":
+            return self.extractor(features).name
+        if is_run(folder := Path(model)):  # By its weights, since its folder gets copied and moved.
+            with (folder / WEIGHTS_FILE).open("rb") as weights:
+                model = f"run {file_digest(weights, 'blake2b').hexdigest()[:12]}"
+        where = f"at {recipe.detector.size} px{detector().map_note}"
+        return f"{features.kind} from the detector {model} {where}"
+
+    @cached_property
+    def relation_features(self) -> FeatureConfig:
+        """How to make the features that the relation model was trained on."""
+        assert self.relations is not None
+        recipe, wanted = self.relations.recipe, self.relations.manifest.extractor
+        if self._name_features(recipe, lambda: self.relation_detector) != wanted:
+            raise GraphcapError(
+                f"The relation model reads features of the kind '{wanted}', which graphcap cannot "
+                "make from photos. Prepare its data again, and train it on that."
+            )
+        return recipe.features
+
+    @property
+    def needs_photos(self) -> bool:
+        """Whether given objects are not enough."""
+        return self.recipe.features.kind != "none" or bool(
+            self.relations and self.relations.uses_pixels
+        )
+
+    @torch.no_grad()
+    def build(self, photos: Sequence[Image.Image], given: SceneGraph | None = None) -> Built:
+        """The graphs of RGB photos: on the objects of a `given` batch, or on the detector's."""
+        batch, features, maps = PhotoBatch(self, photos), self.recipe.features, None
+        if features.kind == "grid":
+            graph = self.extractor(features).grid(batch.maps(features))
+        elif given is None:
+            limits = self.recipe.detector.min_score, self.recipe.detector.max_objects
+            found = batch.detections(self.detector)
+            graph = found.best(*limits, drop_duplicates=self.recipe.drops_duplicates)
+        else:
+            graph = to_device(given, self.device)
+        if features.kind == "regions":
+            graph = self.extractor(features).regions(graph, batch.maps(features))
+        if features.kind != "none" and features.union:
+            maps = self.extractor(features).square(batch.maps(features))
+        if self.relations is not None:
+            related = self.relations.relate(*batch.relation_inputs(graph), refine=given is None)
+            self.relations.audit.check(predicted=given is None)
+            graph = related.replace(features=graph.features)
+        return Built(graph, maps)
+
+    def extractor(self, config: FeatureConfig) -> Extractor:
+        key = config.model_dump_json(exclude={"union"})
+        if key not in self._extractors:
+            # A default and its value, spelled out, are one extractor.
+            new = Extractor(config, self.device)
+            settled = config.model_copy(update={"size": new.size, "stride": new.stride})
+            same = settled.model_dump_json(exclude={"union"})
+            self._extractors[key] = self._extractors.setdefault(same, new)
+        return self._extractors[key]
+
+
+class PhotoBatch:
+    """Some photos, over which none of a builder's networks runs twice."""
+
+    def __init__(self, builder: GraphBuilder, photos: Sequence[Image.Image]) -> None:
+        self.builder, self.photos = builder, photos
+        self._detections: dict[Detector, Detections] = {}
+        self._maps: dict[Extractor, Stacks] = {}
+
+    def detections(self, detector: Detector) -> Detections:
+        if detector not in self._detections:
+            self._detections[detector] = detector.detect(self.photos)
+        return self._detections[detector]
+
+    def maps(self, config: FeatureConfig, for_relations: bool = False) -> Stacks:
+        builder = self.builder
+        if config.backbone == "detector":
+            detector = builder.relation_detector if for_relations else builder.detector
+            if (maps := self.detections(detector).maps) is None:
+                raise GraphcapError("This detector has no feature map. Set features.backbone.")
+            return maps
+        if (extractor := builder.extractor(config)) not in self._maps:
+            self._maps[extractor] = extractor.maps(self.photos)
+        return self._maps[extractor]
+
+    def relation_inputs(self, graph: SceneGraph) -> tuple[SceneGraph, Tensor | None]:
+        """The batch with the features, and the maps, that the relation model reads."""
+        relations = self.builder.relations
+        if relations is None or not relations.uses_pixels:
+            return graph.replace(features=graph.box[:, :0]), None
+        config = self.builder.relation_features
+        extractor, maps = self.builder.extractor(config), self.maps(config, for_relations=True)
+        return extractor.regions(graph, maps), extractor.square(maps)

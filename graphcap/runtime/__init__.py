@@ -1,0 +1,1 @@
+"""Devices, processes, prefetching, progress, outputs, limits and settings."""

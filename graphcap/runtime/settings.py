@@ -1,0 +1,72 @@
+"""Typed settings, from a TOML preset and `KEY=VALUE` overrides."""
+
+import tomllib
+from collections.abc import Iterable, Iterator, Mapping
+from copy import deepcopy
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from graphcap.runtime.errors import GraphcapError, unknown_name
+
+Precision = Literal["auto", "fp32", "bf16"]
+Overrides = Mapping[str, Any] | Iterable[str]
+"""Dotted keys with their values, or `KEY=VALUE` strings as `--set` takes them."""
+
+
+class Settings(BaseModel):
+    """A section of a config. Unknown keys are errors."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def resolve(cls, values: Mapping[str, Any], overrides: Overrides = ()) -> Self:
+        try:
+            return cls.model_validate(override(values, overrides))
+        except ValidationError as error:
+            problem = error.errors()[0]
+            path = [str(part) for part in problem["loc"]]
+            key, given = ".".join(path), problem["input"]
+            if problem["type"] != "extra_forbidden":
+                raise GraphcapError(f"Config key '{key}' = {given!r}: {problem['msg']}.") from None
+            key = next(flatten({key: given}), (key,))[0]
+            raise unknown_name("config key", key, dict(flatten(cls().model_dump()))) from None
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested settings as (dotted key, value)."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
+
+
+def parse_overrides(overrides: Overrides) -> dict[str, Any]:
+    if isinstance(overrides, Mapping):
+        return dict(flatten(overrides))
+    parsed = {}
+    for assignment in overrides:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise GraphcapError(f"--set {assignment} has no value. Write --set KEY=VALUE.")
+        try:
+            parsed[key.strip()] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            # A shell strips the quotes that TOML wants around a string.
+            word = text.strip()
+            parsed[key.strip()] = {"True": True, "False": False}.get(word, word)
+    return parsed
+
+
+def override(values: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
+    result = deepcopy(dict(values))
+    for key, value in parse_overrides(overrides).items():
+        *sections, last = key.split(".")
+        table = result
+        for section in sections:
+            table = table.setdefault(section, {})
+            if not isinstance(table, dict):
+                raise GraphcapError(f"Config key '{key}': '{section}' is a value, not a section.")
+        table[last] = value
+    return result

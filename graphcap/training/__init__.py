@@ -1,1 +1,0 @@
-"""One training loop, its objectives and its checkpoints."""
