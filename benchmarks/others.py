@@ -15,7 +15,7 @@ from benchmarks.peers import xmodaler_encoder
 from benchmarks.rows import Row
 from benchmarks.up_down import generated_caption
 from graphcap import Labels, Pipeline, SceneGraph
-from graphcap.captioning.run import CaptioningRun
+from graphcap.captioning.model import Captioner
 from graphcap.encoders.gated_gcn import DIRECTIONS, GatedGCN, Messages
 from graphcap.metrics.captions import score_captions
 from graphcap.runs.folder import BUNDLED
@@ -106,7 +106,7 @@ def _random_detector(folder: Path) -> Path:
     """DETR with a ResNet-50, with COCO's names and random weights."""
     from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
 
-    labels = dict(enumerate(CaptioningRun.load(BUNDLED, "cpu").names.objects[1:]))
+    labels = dict(enumerate(Captioner.load(BUNDLED, "cpu").names.objects[1:]))
     config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), id2label=labels)
     DetrForObjectDetection(config).save_pretrained(folder)
     DetrImageProcessor().save_pretrained(folder)

@@ -18,7 +18,7 @@ from pycocoevalcap.cider.cider import Cider
 from torch import Tensor, nn
 
 from benchmarks.timing import Work
-from graphcap.captioning.run import CaptioningRun
+from graphcap.captioning.model import Captioner
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
 from graphcap.runtime.prefetch import to_device
@@ -35,7 +35,7 @@ class _Reward(Cider):
 class UpDownPeer:
     """ImageCaptioning.pytorch's Up-Down, with weights that compute what `run` computes."""
 
-    def __init__(self, peers: Path, run: CaptioningRun, store: Store) -> None:
+    def __init__(self, peers: Path, run: Captioner, store: Store) -> None:
         self.run, self.store = run, store
         root = peers / "ImageCaptioning.pytorch"
         sys.path.insert(0, str(root))

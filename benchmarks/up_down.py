@@ -89,12 +89,12 @@ class UpDown:
         self, images: np.ndarray, precision: Precision, rewarded: bool = False, rate: float = 1e-9
     ) -> None:
         """Loading included. The default rate leaves both sides' weights alike while timing."""
-        self.objective.train().loss.name = "self-critical" if rewarded else "cross-entropy"
+        self.run.train().config.loss.name = "self-critical" if rewarded else "cross-entropy"
         for group in self.optimizer.param_groups:
             group["lr"] = rate
         with autocast(precision, self.device):
-            loss, count = self.objective(self.load(images), 0.0)
-        (loss / count).backward()
+            loss, _ = self.objective(self.load(images), 0.0)
+        loss.backward()
         torch.nn.utils.clip_grad_norm_(self.run.model.parameters(), self.run.config.train.clip_norm)
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -110,7 +110,9 @@ class UpDown:
     def sample_facts(self, images: np.ndarray) -> dict[str, float]:
         """Samples' length, and the share of their tokens that follow the same words as another."""
         stepper, limit = self.run.model.eval().start(self.graphs(images)), self.run.config.search
-        words, _ = sample(stepper, len(images), CAPTIONS, limit.max_words, self.device)
+        words, _ = sample(
+            stepper, len(images), samples=CAPTIONS, max_length=limit.max_words, device=self.device
+        )
         prefixes = [
             (image, *row[:length])
             for image, rows in enumerate(words.tolist())

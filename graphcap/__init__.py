@@ -5,8 +5,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphcap.captioning.model import Captioner as Captioner
     from graphcap.data.dataset import SceneGraphDataset as SceneGraphDataset
     from graphcap.encoders.checks import check_encoder as check_encoder
+    from graphcap.encoders.contract import Encoded as Encoded
     from graphcap.encoders.registry import register_encoder as register_encoder
     from graphcap.experiments.evaluation import evaluate as evaluate
     from graphcap.experiments.training import train as train
@@ -28,6 +30,8 @@ warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 
 # Loaded on first use, so that `import graphcap` does not wait for torch.
 _HOMES = {
+    "Captioner": "captioning.model",
+    "Encoded": "encoders.contract",
     "GraphcapError": "runtime.errors",
     "Labels": "graph.labels",
     "Pipeline": "pipeline",

@@ -12,9 +12,9 @@ def encoders(
 ) -> None:
     """List the graph encoders, or check one."""
     if check is None:
-        from graphcap.encoders.registry import encoder_summaries
+        from graphcap.encoders.registry import ENCODERS
 
-        printing.print_table(["Encoder", "What it is"], encoder_summaries())
+        printing.print_table(["Encoder", "What it is"], ENCODERS.summaries().items())
         printing.output.print("\n--encoder also takes file.py:Class, module:Class and pyg:Layer.")
         return
     from graphcap.encoders.checks import run_checks

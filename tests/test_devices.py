@@ -39,7 +39,7 @@ def test_models_make_no_tensor_on_the_default_device(preset, photo_store, either
         loss.backward()
         objective.eval()
         if preset in CAPTIONERS:
-            result = Ensemble.of(run).search_words(batch[:1])
+            result = Ensemble.of(run).beam_search([run.accept(batch)]).tokens
         else:
             result = run.relate(*batch[:2], refine=True).edge_index
     assert loss.isfinite() and result.is_cpu
@@ -86,7 +86,7 @@ def test_no_step_of_a_time_loop_stalls_a_gpu(preset, photo_store, every_step):
         batch = batch_of(objective)
         with Costs() as costs:
             objective(batch, 1.0)[0].backward()
-            Ensemble.of(objective.eval().run).search_words(batch[:1])
+            Ensemble.of(objective.eval().run).caption([batch])
         return costs.stalls
 
     assert stalls(3) == stalls(12)

@@ -1,35 +1,39 @@
 """The config of a captioner, and of the late fusion of several."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from graphcap.captioning.embedding import NodeConfig
-from graphcap.decoders.config import DecoderConfig, SearchConfig
+from graphcap.decoders.registry import DecoderConfig
 from graphcap.encoders.registry import EncoderConfig
 from graphcap.graph.controls import Control
 from graphcap.graph.pruning import Pruning
-from graphcap.graph.views import View, ViewName, make_view
+from graphcap.graph.transforms import VIEWS
 from graphcap.runs.config import RunConfig
-from graphcap.runtime.settings import Settings
+from graphcap.runtime.registry import PartName
+from graphcap.runtime.settings import Precision, Settings, split_list
 from graphcap.text.tokenizer import TokenizerName
 
 
-class CaptionerConfig(Settings):
-    view: ViewName | None = None
-    """By default `scene` where the data has relations, and otherwise `spatial`."""
-    second_view: ViewName | None = None
-    """Adds a second branch, for early fusion."""
-    fusion: Literal["before-attention", "after-attention"] = "before-attention"
-    control: Control | None = None
-    """Destroys the view's edges, in training and after."""
-    nodes: NodeConfig = Field(default_factory=NodeConfig)
-    encoder: EncoderConfig = Field(default_factory=EncoderConfig)
-    decoder: DecoderConfig = Field(default_factory=DecoderConfig)
+def _listed(value: Any) -> Any:
+    """A shell strips the quotes from `[a.py:A, b.py:B]`, and one part needs no list."""
+    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+        return split_list(value[1:-1])
+    return value if isinstance(value, list | tuple) else [value]
 
-    def views(self) -> list[View]:
-        names = filter(None, (self.view, self.second_view))
-        return [make_view(name, self.nodes.attributes) for name in names]
+
+class SearchConfig(Settings):
+    beam_size: int = Field(default=3, ge=1)
+    """1 is greedy search."""
+    max_words: int = Field(default=20, ge=1)
+    """The longest caption. Unless set, training raises it as it does `text.max_words`."""
+    no_repeat: int = Field(default=0, ge=0)
+    """Never write a run of this many words twice. 0 allows any."""
+    length_penalty: float = Field(default=0.0, ge=0)
+    """Finished captions are ranked by log-probability / length ** length_penalty."""
+    precision: Precision = "fp32"
+    """bf16 is faster, but its rounding lets a graph's neighbours in a batch change its caption."""
 
 
 class TextConfig(Settings):
@@ -55,12 +59,52 @@ class LossConfig(Settings):
     """Under 1, self-critical samples stay nearer to the captions that search would find."""
 
 
-class CaptioningConfig(CaptionerConfig, RunConfig):
+class CaptioningConfig(RunConfig):
     task: Literal["captioning"] = "captioning"
+    view: PartName | None = None
+    """`semantic`, `spatial`, `scene`, `edge-as-node` or a plug-in. By default `scene` where most
+    images have relations, and otherwise `spatial`."""
+    second_view: PartName | None = None
+    """Adds a second branch, for early fusion."""
+    fusion: Literal["before-attention", "after-attention"] = "before-attention"
+    """How two branches join."""
+    control: Control | None = None
+    """Destroys the view's edges, in training and after."""
+    transforms: Annotated[list[PartName], BeforeValidator(_listed)] = Field(default_factory=list)
+    """Applied to each graph after the view, such as `pyg:AddRandomWalkPE[walk_length=8]`."""
+    edge_attr: bool = True
+    """Embed the edges' labels for a plug-in encoder, as `graph.edge_attr`."""
+    allow_missing: bool = False
+    """Read an image that lacks relations or region features as having none, and count it. `train`
+    turns it on where it chooses an input that a few images lack."""
+    nodes: NodeConfig = Field(default_factory=NodeConfig)
+    encoder: EncoderConfig = Field(default_factory=EncoderConfig)
+    decoder: DecoderConfig = Field(default_factory=DecoderConfig)
     text: TextConfig = Field(default_factory=TextConfig)
     loss: LossConfig = Field(default_factory=LossConfig)
     search: SearchConfig = Field(default_factory=SearchConfig)
     pruning: Pruning = Field(default_factory=Pruning)
+
+    @property
+    def views(self) -> list[str]:
+        return [view for view in (self.view, self.second_view) if view]
+
+    def uses_relations(self, has_any: bool = True) -> bool:
+        """A view of the user's own is taken to use them, if the training data `has_any`."""
+        reads_edges = self.encoder.name != "none" or bool(self.transforms)
+        return any(
+            VIEWS.find(view).uses_relations and (reads_edges or view.startswith("edge-as-node"))
+            if VIEWS.is_built_in(view)
+            else has_any
+            for view in self.views
+        )
+
+    @property
+    def reads_boxes(self) -> bool:
+        built_in = [VIEWS.find(view) for view in self.views if VIEWS.is_built_in(view)]
+        if "geometry" in (self.nodes.inputs or ()) or self.encoder.name == "graph-transformer":
+            return True
+        return self.encoder.name != "none" and any(view.uses_boxes for view in built_in)
 
 
 class FusionConfig(Settings):

@@ -6,7 +6,6 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from graphcap.graph.geometry import BOX_FEATURES, box_features
-from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.ops.products import Linear
 from graphcap.runtime.errors import GraphcapError
@@ -29,14 +28,19 @@ class NodeConfig(Settings):
 
 
 class NodeEmbedding(nn.Module):
-    """The sum of a label's embedding, a network of the box, and projected region features."""
+    """The sum of a label's embedding, a network of the box, projected region features, and a
+    projection of each positional encoding that a transform adds: a field that ends in `_pe`.
 
-    def __init__(self, config: NodeConfig, names: Labels, feature_width: int) -> None:
+    Args:
+        example: A graph like those that it will get.
+    """
+
+    def __init__(self, config: NodeConfig, example: SceneGraph, feature_width: int) -> None:
         super().__init__()
         inputs, channels = config.inputs or [], config.channels
         self.labels = self.geometry = self.features = None
         if "labels" in inputs:
-            self.labels = nn.Embedding(len(names.objects), channels)
+            self.labels = nn.Embedding(len(example.names.objects), channels)
             nn.init.zeros_(self.labels.weight[0])  # The unknown label, which may never be trained.
         if "geometry" in inputs:
             self.geometry = nn.Sequential(
@@ -44,6 +48,10 @@ class NodeEmbedding(nn.Module):
             )
         if "features" in inputs:
             self.features = self._feature_layers(config, feature_width)
+        added = {key: value for key, value in example.extras("node").items() if key.endswith("_pe")}
+        self.encodings = nn.ModuleDict(
+            {key: Linear(value.size(1), channels, bias=False) for key, value in added.items()}
+        )
         self.feature_width, self.dropout = feature_width, nn.Dropout(config.dropout)
 
     @staticmethod
@@ -67,4 +75,5 @@ class NodeEmbedding(nn.Module):
                     "Give it photos, or a store prepared with --images."
                 )
             terms.append(self.features(graph.features.view(graph.num_nodes, self.feature_width)))
+        terms += [layer(graph[key].to(graph.box.dtype)) for key, layer in self.encodings.items()]
         return self.dropout(sum(terms[1:], terms[0]))

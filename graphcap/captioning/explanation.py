@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from graphcap.captioning.ensemble import Ensemble
-from graphcap.captioning.model import Branch
 from graphcap.decoders.search import attention_along
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.runtime.prefetch import to_device
-from graphcap.text.vocabulary import END
 
 
 @torch.no_grad()
@@ -20,18 +19,17 @@ def explain(model: Ensemble, graphs: Sequence[SceneGraph]) -> dict[str, Any]:
 
     A fused model is explained by its heaviest member, and a model of two branches by the first.
     """
-    batches = [SceneGraph.collate([graph]) for graph in graphs]
-    inputs = to_device(model.accept(batches, audit=False), model.device)
-    words = model.search_words(inputs)
-    words = words[:, : int((words != END).sum())]
+    inputs, (start, end, _) = model.accept(graphs, audit=False), model.vocabulary.special
+    tokens = model.beam_search(inputs).tokens[:, 0]
+    tokens = tokens[:, : int((tokens != end).sum())]
     heaviest = max(range(len(inputs)), key=model.weights.__getitem__)
-    run, graph = model.members[heaviest], inputs[heaviest]
-    branch = run.model.branches[0]
-    assert isinstance(branch, Branch)
-    seen = branch.seen(graph)
-    weights = attention_along(run.model.start(graph), words) if words.numel() else None
+    run, graph = model.members[heaviest], to_device(inputs[heaviest], model.device)
+    seen, encoded = run.branches[0](graph)
+    weights = None
+    if tokens.numel() and encoded.batch is None:  # Otherwise its rows are not the nodes.
+        weights = attention_along(run.start(graph), F.pad(tokens[:, :-1], (1, 0), value=start))
     return {
-        "words": [run.words[word] for word in words[0].tolist()],
+        "words": [model.vocabulary.words[token] for token in tokens[0].tolist()],
         "nodes": [
             {"label": label, "box": [round(value, 3) for value in box]}
             for label, box in zip(seen.object_names(), seen.box.tolist(), strict=True)

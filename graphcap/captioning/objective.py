@@ -1,94 +1,51 @@
-"""Captioning objectives: cross-entropy, and self-critical training on CIDEr-D."""
+"""A captioner's objective: cross-entropy, or self-critical training."""
 
+import logging
 from functools import cached_property
-from itertools import chain
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from graphcap.captioning.adapting import adapted
 from graphcap.captioning.config import CaptioningConfig
-from graphcap.captioning.embedding import NodeInput
 from graphcap.captioning.ensemble import Ensemble
-from graphcap.captioning.run import CaptioningRun, require_graphs
+from graphcap.captioning.model import Captioner
+from graphcap.captioning.rewards import CiderReward
 from graphcap.captioning.self_critical import Reward, self_critical_loss
+from graphcap.captioning.settling import caption_words, teachable
+from graphcap.data.dataset import SceneGraphDataset
 from graphcap.data.store import Store
-from graphcap.decoders.packing import PackedCaptions, pack, shift_right
-from graphcap.decoders.sampling import scheduled_inputs
-from graphcap.graph.labels import UNLABELLED
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import score_captions
-from graphcap.metrics.cider import DocumentFrequencies
-from graphcap.metrics.frequencies import Frequencies, stored_source
-from graphcap.ops.cross_entropy import summed_cross_entropy
-from graphcap.runs.base import require_features
-from graphcap.runs.folder import RunManifest
-from graphcap.runs.names import names_in
+from graphcap.metrics.frequencies import Frequencies, captioned, stored_source
 from graphcap.runs.objective import Objective
 from graphcap.runtime.errors import GraphcapError
-from graphcap.text.fit import check_limits, check_vocabulary, fitting_limit
-from graphcap.text.tokenizer import get_tokenizer
-from graphcap.text.vocabulary import END, START, UNKNOWN, Vocabulary, training_words
+from graphcap.text.fit import check_limits, check_vocabulary
 
-_FEW_CAPTIONS = 1000
+log = logging.getLogger(__name__)
+
 _CHECKED_IMAGES = 2000
-_MOZES_THRESHOLD = 0.4
 _NEVER = -30.0
 
 
-def _tokens(config: CaptioningConfig, store: Store, indices: np.ndarray) -> list[list[list[str]]]:
-    tokenizer = get_tokenizer(config.text.tokenizer)
-    return [[training_words(text, tokenizer) for text in own] for own in store.captions(indices)]
-
-
-def _settle(config: CaptioningConfig, store: Store, train: np.ndarray, every: np.ndarray) -> None:
-    """Fills the settings that depend on the data."""
-    if config.view is None:
-        config.view = "scene" if store.column("has_relations")[every].all() else "spatial"
-    if config.nodes.inputs is None:
-        available: dict[NodeInput, bool] = {
-            "labels": bool(set(store.names.objects) - {UNLABELLED}),
-            "geometry": True,
-            "features": bool(store.has_features()[every].all()),
-        }
-        config.nodes.inputs = [name for name in available if available[name]]
-    pruning = config.pruning
-    scores = store.gather(["score"], train.tolist())["score"]
-    if pruning.min_score is None:  # Trained on gold objects, it has never met a doubtful one.
-        pruning.min_score = _MOZES_THRESHOLD if (np.concatenate(scores) == 1).all() else 0.0
-    if pruning.max_objects is None:
-        pruning.max_objects = int(store.lengths("label")[train].max())
-    if pruning.max_relations is None and (most := int(store.lengths("edge_type")[train].max())):
-        pruning.max_relations = most
-
-
-class CaptionObjective(Objective[CaptioningRun]):
+class CaptionObjective(Objective[Captioner]):
     metric = "cider_d"
 
-    def __init__(self, run: CaptioningRun, store: Store) -> None:
-        run.keep_commonest_words()
+    def __init__(self, run: Captioner, store: Store) -> None:
         super().__init__(run, store)
-        run.check_store(store, np.concatenate([self.examples, self.held_out]))
-        self.loss = run.config.loss
-        if self.rewarded:
-            # Sampling never draws these, so nothing else would stop them taking search's mass.
-            run.model.decoder.output.bias.data[START : UNKNOWN + 1] = _NEVER
-        if self.loss.baseline == "leave-one-out" and self.loss.samples < 2:
-            raise GraphcapError("The leave-one-out baseline needs loss.samples of 2 or more.")
+        self.notes = run.check_store(store, np.concatenate([self.examples, self.held_out]))
+        if self.rewarded and (bias := run.decoder.output_bias) is not None:
+            with torch.no_grad():  # Sampling never draws these, so they would take search's mass.
+                bias[list(run.vocabulary.special.forbidden)] = _NEVER
 
     @property
     def rewarded(self) -> bool:
-        return self.loss.name == "self-critical"
+        return self.run.config.loss.name == "self-critical"
 
     @staticmethod
     def usable(store: Store, split: str) -> np.ndarray:
-        indices = store.split(split)
-        wanted = store.lengths("captions")[indices] > 0
-        if split == "train":  # An empty graph gets an empty caption, so there is nothing to learn.
-            known_empty = (store.lengths("label") == 0) & store.column("has_objects")
-            wanted &= ~known_empty[indices]
-        return indices[wanted]
+        return teachable(store, store.split(split)) if split == "train" else captioned(store, split)
 
     @staticmethod
     def needs(store: Store) -> str:
@@ -98,89 +55,50 @@ class CaptionObjective(Objective[CaptioningRun]):
         )
 
     @classmethod
-    def new_run(cls, config: CaptioningConfig, store: Store) -> CaptioningRun:
-        train = cls.training_images(store)
-        every = np.concatenate([train, cls.usable(store, "val")])
-        require_graphs(config, store, every)
-        _settle(config, store, train, every)
-        manifest = RunManifest(task=CaptioningRun.task, recipe=store.manifest.recipe)
-        if "features" in (config.nodes.inputs or ()):
-            require_features(store, every)
-            manifest.extractor = store.manifest.extractor
-            (manifest.feature_width,) = store.features.shape or ()
-        # Of the whole split, so that runs on other graphs of these images can be fused.
-        captions = list(chain.from_iterable(_tokens(config, store, store.split("train"))))
-        for section in (config.text, config.search):
-            if "max_words" not in section.model_fields_set:
-                section.max_words = fitting_limit(captions, section.max_words)
-        min_count = config.text.min_count if len(captions) >= _FEW_CAPTIONS else 1
-        vocabulary = Vocabulary.build(captions, min_count)
-        names = names_in(store, train, config.nodes.min_count)
-        run = CaptioningRun(config, manifest, names, vocabulary.words, store.root)
-        # Left to learn the words' frequencies, an LSTM spends its first epoch saturated.
-        words = vocabulary.encode(chain.from_iterable(captions)) + [END] * len(captions)
-        counts = 1 + np.bincount(words, minlength=len(vocabulary))
-        run.model.decoder.output.bias.data = torch.from_numpy(np.log(counts / counts.sum())).float()
-        return run
+    def new_run(cls, config: CaptioningConfig, store: Store) -> Captioner:
+        values = config.model_dump(exclude_unset=True)
+        return Captioner.for_dataset(SceneGraphDataset(store, "train"), preset=values)
+
+    @classmethod
+    def adapt(cls, run: Captioner, store: Store) -> Captioner:
+        model = adapted(run, store, cls.training_images(store))
+        for kind in ("objects", "predicates", "attributes"):
+            if added := len(getattr(model.names, kind)) - len(getattr(run.names, kind)):
+                log.info(f"The data adds {added:,} {kind} to those of the --init run.")
+        return model
 
     def check_start(self, init: bool) -> None:
-        config, sample = (
-            self.run.config,
-            self.examples[:: 1 + len(self.examples) // _CHECKED_IMAGES],
-        )
-        captions = list(chain.from_iterable(_tokens(config, self.store, sample)))
-        cure = "Lower text.min_count" + (
-            ", or raise text.commonest." if config.text.commonest else "."
-        )
+        if self.rewarded and not init:
+            raise GraphcapError(
+                "Self-critical training improves a trained captioner. Add --init RUN."
+            )
+        config, stride = self.run.config, 1 + len(self.examples) // _CHECKED_IMAGES
+        log.info(f"Training a captioner with {self.run.extra_repr()}.")
+        for note in self.notes:
+            log.warning(note)
+        captions = caption_words(config, self.store, self.examples[::stride])
+        cure = f"Lower text.min_count{', or raise text.commonest' * bool(config.text.commonest)}."
         if init:
             cure = "--init keeps its run's vocabulary. Train without it to learn these words."
-        check_vocabulary(self.run.vocabulary, captions, cure=cure)
-        limits = {
-            "text.max_words": config.text.max_words,
-            "search.max_words": config.search.max_words,
-        }
+        if self.run.decoder.vocabulary is None:
+            check_vocabulary(self.run.vocabulary, captions, cure=cure)
+        limits = {f"{key}.max_words": getattr(config, key).max_words for key in ("text", "search")}
         check_limits(captions, limits)
 
-    def load(self, indices: np.ndarray) -> tuple[SceneGraph, Any]:
-        graph = self.run.accept(self.run.read(self.store, indices))
-        references = _tokens(self.run.config, self.store, indices)
-        if self.rewarded:
-            return graph, Reward(references, self._reward_frequencies)
-        return graph, self._pack(references)
+    def load(self, indices: np.ndarray) -> SceneGraph:
+        graph = self.run.read(self.store, indices)
+        graph.captions = self.store.captions(indices)
+        return graph
 
-    def forward(self, batch: tuple[SceneGraph, Any], progress: float) -> tuple[Tensor, float]:
-        graph, references = batch
-        memories, decoder = self.model.encode(graph), self.model.decoder
+    def forward(self, batch: SceneGraph, progress: float) -> tuple[Tensor, float]:
         if self.rewarded:
-            return self_critical_loss(self.run, memories, references)
-        words, captions = references
-        if probability := self.loss.scheduled_sampling * progress:
-            with torch.no_grad():
-                mixed = scheduled_inputs(decoder.start(memories), shift_right(words), probability)
-            torch.clear_autocast_cache()  # Weights cast while sampling would carry no gradient.
-            captions = captions._replace(inputs=captions.tokens_of(mixed.flatten(0, 1)))
-        hidden, smoothing = decoder(memories, captions), self.loss.label_smoothing
-        loss = summed_cross_entropy(hidden, decoder.output, captions.targets, smoothing)
-        return loss, len(hidden)
-
-    def _pack(self, references: list[list[list[str]]]) -> tuple[Tensor, PackedCaptions]:
-        """The [images, captions, steps] words, and the same without padding."""
-        limit, encode = self.run.config.text.max_words, self.run.vocabulary.encode
-        width = max(map(len, references))
-        words = np.full((len(references), width, limit + 1), END)
-        lengths = np.zeros((len(references), width), dtype=np.int64)
-        for image, captions in enumerate(references):
-            for place, caption in enumerate(captions):
-                words[image, place, : min(len(caption), limit)] = encode(caption[:limit])
-                # A caption that was cut has not ended.
-                lengths[image, place] = len(caption) + 1 if len(caption) <= limit else limit
-        table, length = torch.from_numpy(words[..., : lengths.max()]), torch.from_numpy(lengths)
-        graph = torch.arange(lengths.size, device=table.device) // width
-        return table, pack(table.flatten(0, 1), length.flatten(), graph)
+            return self_critical_loss(self.run, batch, self._reward)
+        return self.run(batch, progress=progress, return_count=True)
 
     @cached_property
-    def _reward_frequencies(self) -> DocumentFrequencies:
-        return Reward.frequencies_of(_tokens(self.run.config, self.store, self.examples))
+    def _reward(self) -> Reward:
+        corpus, limit = self.store.captions(self.examples), self.run.config.search.max_words
+        return CiderReward(corpus, self.run.vocabulary.tokenizer, limit)
 
     @cached_property
     def _val_frequencies(self) -> Frequencies:

@@ -1,70 +1,84 @@
-"""Self-critical training on CIDEr-D (Rennie et al. 2017)."""
+"""Self-critical training (Rennie et al. 2017)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from graphcap.captioning.run import CaptioningRun
-from graphcap.decoders.config import SearchConfig
-from graphcap.decoders.interface import Memory
+from graphcap.captioning.model import Captioner, references_of
 from graphcap.decoders.sampling import sample
 from graphcap.decoders.search import beam_search
-from graphcap.metrics.cider import DocumentFrequencies, cider_d
-from graphcap.metrics.ngrams import Comparison
-from graphcap.text.vocabulary import END, SPECIAL_WORDS
+from graphcap.graph.scene_graph import SceneGraph
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.modes import evaluating
+from graphcap.runtime.prefetch import HOST, to_device
 
-References = list[list[list[str]]]
-
-
-def _ended(references: References) -> References:
-    """The end token counts as a word in the reward, or captions learn to stop at "with a"."""
-    return [[[*words, SPECIAL_WORDS[END]] for words in image] for image in references]
+Reward = Callable[[list[str], list[list[str]], Sequence[SceneGraph]], Sequence[float] | np.ndarray]
+"""From captions, each with its references and its graph, to a number for each. More is better."""
 
 
-class Reward:
-    """CIDEr-D against the tokenized references of a batch's images."""
-
-    def __init__(self, references: References, frequencies: DocumentFrequencies) -> None:
-        self.references, self.frequencies = _ended(references), frequencies
-
-    @staticmethod
-    def frequencies_of(references: References) -> DocumentFrequencies:
-        return DocumentFrequencies.of(_ended(references))
-
-    def __call__(self, captions: np.ndarray, words: Sequence[str]) -> np.ndarray:
-        """[images, captions], for [images, captions, steps] indices into `words`."""
-        images, each, steps = captions.shape
-        rows = captions.reshape(-1, steps).tolist()
-        sentences = [[words[w] for w in row[: [*row, END].index(END) + 1]] for row in rows]
-        comparison = Comparison(sentences, self.references, np.arange(images).repeat(each))
-        return cider_d(comparison, self.frequencies).reshape(images, each)
-
-
-def self_critical_loss(
-    run: CaptioningRun, memories: Sequence[Memory], reward: Reward
-) -> tuple[Tensor, int]:
-    """-Σ (reward - baseline) log p(sample) over a batch's samples, and their number of tokens.
+def self_critical_loss(model: Captioner, batch: SceneGraph, reward: Reward) -> tuple[Tensor, int]:
+    """-(reward - baseline) log p(sample) per token of a batch's samples, and their token count.
 
     One pass both draws the samples and yields their gradient, which is thus the sampler's own.
+    The model's `loss.*` keys give the baseline, the number of samples and their temperature.
     """
-    decoder, loss, device = run.model.decoder, run.config.loss, run.device
-    graphs, limit = len(reward.references), run.config.search.max_words
-    decoder.eval()  # It samples from the model that search will use, without dropout.
-    stepper = decoder.start(memories)
-    words, log_probs = sample(stepper, graphs, loss.samples, limit, device, loss.temperature)
-    if loss.baseline == "greedy":
-        with torch.no_grad():
-            greedy = SearchConfig(beam_size=1, max_words=limit)
-            found = beam_search(decoder.start(memories), graphs, greedy, device)
-        words = torch.cat([words, F.pad(found, (0, 1), value=END)[:, None]], dim=1)
-    captions = words.cpu().numpy()
-    own, greedy_reward = np.split(reward(captions, run.words), [loss.samples], axis=1)
-    if loss.baseline == "greedy":
+    if model.config.loss.baseline == "leave-one-out" and model.config.loss.samples < 2:
+        raise GraphcapError("The leave-one-out baseline needs loss.samples of 2 or more.")
+    return model.mean_over_parts(partial(_loss, model, reward), model.accept(batch))
+
+
+def _loss(model: Captioner, reward: Reward, graph: SceneGraph) -> tuple[Tensor, int]:
+    config, vocabulary = model.config.loss, model.vocabulary
+    (memory, own_loss), special, graphs = model.encode(graph), vocabulary.special, len(graph)
+    limit, device = model.config.search.max_words * vocabulary.tokens_per_word, model.device
+    with evaluating(model.decoder):  # It samples from the model that search will use.
+        tokens, log_probs = sample(
+            model.decoder.start(memory),
+            graphs,
+            special,
+            samples=config.samples,
+            max_length=limit,
+            temperature=config.temperature,
+            device=device,
+        )
+        if config.baseline == "greedy":
+            with torch.no_grad():
+                stepper = model.decoder.start(memory)
+            greedy, _ = beam_search(
+                stepper, graphs, special, beam_size=1, max_length=limit, device=device
+            )
+            tokens = torch.cat([tokens, F.pad(greedy, (0, 1), value=special.end)], dim=1)
+
+    ids, each = tokens.cpu().numpy(), tokens.size(1)
+    captions = list(map(vocabulary.decode, ids.reshape(graphs * each, -1).tolist()))
+    references = [own for own in references_of(graph) for _ in range(each)]
+    rewards = np.asarray(reward(captions, references, _Repeated(graph, each)), dtype=float)
+    own, greedy_reward = np.split(rewards.reshape(graphs, each), [config.samples], axis=1)
+    if config.baseline == "greedy":
         advantage = own - greedy_reward
     else:
-        advantage = own - (own.sum(1, keepdims=True) - own) / (loss.samples - 1)
-    tokens = ((captions[:, : loss.samples] != END).sum(-1) + 1).clip(max=limit + 1).sum()
-    return -(log_probs.new_tensor(advantage) * log_probs).sum(), int(tokens)
+        advantage = own - (own.sum(1, keepdims=True) - own) / (config.samples - 1)
+    count = int(((ids[:, : config.samples] != special.end).sum(-1) + 1).clip(max=limit + 1).sum())
+    return own_loss - (log_probs.new_tensor(advantage) * log_probs).sum() / count, count
+
+
+class _Repeated(Sequence[SceneGraph]):
+    """Each graph of a batch several times. It is unbatched only for a reward that looks."""
+
+    def __init__(self, batch: SceneGraph, times: int) -> None:
+        self.batch, self.times = batch, times
+
+    @cached_property
+    def graphs(self) -> list[SceneGraph]:
+        return [graph for graph in to_device(self.batch, HOST).unbatch() for _ in range(self.times)]
+
+    def __len__(self) -> int:
+        return len(self.batch) * self.times
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.graphs[index]

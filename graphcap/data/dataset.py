@@ -1,6 +1,7 @@
 """A prepared store as a PyG dataset."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -50,31 +51,48 @@ def read_maps(store: Store, indices: Sequence[int] | np.ndarray) -> Tensor:
 
 
 class SceneGraphDataset(Dataset):
-    """`SceneGraphDataset("data/coco", split="train")[0]` is a `SceneGraph`.
+    """`SceneGraphDataset("data/coco", split="train")[0]` is a `SceneGraph`, with the image's
+    `captions` and `image_id`.
 
     Nothing is loaded until it is asked for. Any view can be the `transform`.
     """
 
     def __init__(
         self,
-        root: str | Path,
+        root: str | Path | Store,
         split: str | None = None,
         transform: Callable[[SceneGraph], SceneGraph] | None = None,
     ) -> None:
         super().__init__(transform=transform)
-        self.store = Store(root)
+        self.store = root if isinstance(root, Store) else Store(root)
         self._rows = self.store.split(split)
 
     @property
     def names(self) -> Labels:
         return self.store.names
 
+    @property
+    def rows(self) -> np.ndarray:
+        """Its images' indices in the store."""
+        return self._rows[np.asarray(self.indices(), dtype=int)]
+
+    @cached_property
+    def _ids(self) -> list[ImageId]:
+        """PyG can batch numbers or texts, but not both."""
+        ids = [image_id for _, image_id in self.store.identities]
+        return ids if all(isinstance(image_id, int) for image_id in ids) else list(map(str, ids))
+
     def len(self) -> int:
         return len(self._rows)
 
     def get(self, idx: int) -> SceneGraph:
-        fields = read_batch(self.store, [self._rows[idx]]).fields()
-        return SceneGraph(**fields | {"features": fields["features"].float()}, names=self.names)
+        fields = read_batch(self.store, [row := self._rows[idx]]).fields()
+        return SceneGraph(
+            **fields | {"features": fields["features"].float()},
+            names=self.names,
+            captions=self.store.table["captions"][row].as_py(),
+            image_id=self._ids[row],
+        )
 
     def captions(self, index: int) -> list[str]:
         """The raw captions of the graph `self[index]`."""

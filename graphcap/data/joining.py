@@ -1,8 +1,9 @@
 """Reads annotation files, and joins their records by image."""
 
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from graphcap.data.cleaning import Cleaner
@@ -46,7 +47,8 @@ class Join:
         self.files: list[tuple[str, str]] = []
         self.stores: list[Store] = []
         self.photos: dict[Key, Path] = {}
-        self._framing = Framing(context, self._pictured)
+        # Weakly, or a cycle would keep the input stores mapped until it is collected.
+        self._framing = Framing(context, partial(Join._pictured, weakref.proxy(self)))
         self._parts: list[Part] = []
         self._coverages: list[_Coverage] = []
 

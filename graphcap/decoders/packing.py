@@ -1,15 +1,16 @@
-"""Captions without padding: longest first, and step by step."""
+"""The built-in decoders work on captions without padding: longest first, and step by step."""
 
-from typing import NamedTuple
+from abc import abstractmethod
+from collections.abc import Sequence
 
-import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from graphcap.decoders.interface import Captions, Decoder, Memories, Memory
 from graphcap.graph.indexing import rank_in_group
-from graphcap.text.vocabulary import START
+from graphcap.ops.cross_entropy import summed_cross_entropy
 
 
-class PackedCaptions(NamedTuple):
+class PackedCaptions:
     """A *row* is a caption in sorted order. Step t holds a token of the first `sizes[t]` rows.
 
     Attributes:
@@ -17,44 +18,47 @@ class PackedCaptions(NamedTuple):
         targets: [tokens].
         row: [tokens], each token's row.
         position: [tokens], each token's step.
+        caption: [tokens], its caption's place as given.
         sizes: The number of rows at each step.
-        order: [rows], each row's place among the captions as given.
         graph: [rows], the graph that each row describes.
         slot: [rows], its place among that graph's rows.
     """
 
-    inputs: Tensor
-    targets: Tensor
-    row: Tensor
-    position: Tensor
-    sizes: list[int]
-    order: Tensor
-    graph: Tensor
-    slot: Tensor
-
-    def tokens_of(self, table: Tensor) -> Tensor:
-        """[tokens], from a [captions, steps] table in the order of the captions as given."""
-        return table[self.order[self.row], self.position]
+    def __init__(self, captions: Captions) -> None:
+        length, order = captions.length.sort(descending=True, stable=True)
+        real = captions.mask[order].T
+        self.position, self.row = real.nonzero().T
+        self.sizes: list[int] = [size for size in real.sum(1).tolist() if size]
+        self.caption, self.graph = order[self.row], captions.graph[order[: self.sizes[0]]]
+        self.inputs = captions.inputs[self.caption, self.position]
+        self.targets = captions.targets[self.caption, self.position]
+        self.slot = rank_in_group(self.graph, length[: self.sizes[0]])
 
 
-def shift_right(words: Tensor) -> Tensor:
-    return torch.cat([torch.full_like(words[..., :1], START), words[..., :-1]], dim=-1)
+def widths(channels: int | Sequence[int]) -> list[int]:
+    return [channels] if isinstance(channels, int) else list(channels)
 
 
-def pack(words: Tensor, lengths: Tensor, graph: Tensor) -> PackedCaptions:
-    """Packs [captions, steps] words. A caption of length zero is left out."""
-    lengths, order = lengths.sort(descending=True, stable=True)
-    real = torch.arange(words.size(1), device=words.device)[:, None] < lengths
-    position, row = real.nonzero().T
-    sizes = [size for size in real.sum(1).tolist() if size]
-    lengths, order = lengths[: sizes[0]], order[: sizes[0]]
-    return PackedCaptions(
-        inputs=shift_right(words)[order[row], position],
-        targets=words[order[row], position],
-        row=row,
-        position=position,
-        sizes=sizes,
-        order=order,
-        graph=graph[order],
-        slot=rank_in_group(graph[order], lengths),
-    )
+def listed(memory: Memories) -> Sequence[Memory]:
+    return [memory] if isinstance(memory, Memory) else memory
+
+
+class PackedDecoder(Decoder):
+    """It can attend to several memories, each of its own width."""
+
+    output: nn.Linear
+
+    @abstractmethod
+    def hidden_states(self, memories: Sequence[Memory], captions: PackedCaptions) -> Tensor:
+        """[tokens, width]: for each token, the vector from which `output` predicts it."""
+
+    def forward(self, memory: Memories, captions: Captions, label_smoothing: float = 0.0) -> Tensor:
+        packed = PackedCaptions(captions)
+        hidden = self.hidden_states(listed(memory), packed)
+        return summed_cross_entropy(hidden, self.output, packed.targets, label_smoothing)
+
+    def logits(self, memory: Memories, captions: Captions) -> Tensor:
+        packed = PackedCaptions(captions)
+        logits = self.output(self.hidden_states(listed(memory), packed))
+        table = logits.new_zeros(*captions.inputs.shape, logits.size(1))
+        return table.index_put((packed.caption, packed.position), logits)

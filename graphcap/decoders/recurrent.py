@@ -9,19 +9,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphcap.decoders.attention import Reader
-from graphcap.decoders.interface import Decoder, Memory, Stepper
-from graphcap.decoders.packing import PackedCaptions
+from graphcap.decoders.interface import Memories, Memory, Stepper
+from graphcap.decoders.packing import PackedCaptions, PackedDecoder, listed
 from graphcap.graph.indexing import place_in_run
-from graphcap.ops.step_product import StepLookup, StepProduct
+from graphcap.ops.step_product import step_embedding, step_linear
 
 State = tuple[Tensor, ...]
 
 
 def lstm_update(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
     """(hidden, cell) from [rows, 4 × width] gates in the order input, forget, candidate, output."""
-    let_in, keep, candidate, let_out = gates.to(cell.dtype).chunk(4, dim=1)
-    cell = torch.addcmul(keep.sigmoid() * cell, let_in.sigmoid(), candidate.tanh())
-    return let_out.sigmoid() * cell.tanh(), cell
+    i, f, g, o = gates.to(cell.dtype).chunk(4, dim=1)
+    cell = torch.addcmul(f.sigmoid() * cell, i.sigmoid(), g.tanh())
+    return o.sigmoid() * cell.tanh(), cell
 
 
 @dataclass
@@ -42,19 +42,24 @@ class Recurrence:
     advance: Callable[[Tensor, State], tuple[Tensor, State]]
     readout: Callable[[Tensor, Tensor], Tensor]
 
-    def aim(self, graph: Tensor, slot: Tensor, slots: int) -> None:
+    def assign_rows(self, graph: Tensor, slot: Tensor, slots: int) -> None:
         for reader in self.readers:
-            reader.aim(graph, slot, slots)
+            reader.assign_rows(graph, slot, slots)
 
 
-class RecurrentDecoder(Decoder):
+class RecurrentDecoder(PackedDecoder):
+    embedding: nn.Embedding
     word_gates: nn.Linear
 
     @abstractmethod
     def bind(self, memories: Sequence[Memory]) -> Recurrence: ...
 
-    def forward(self, memories: Sequence[Memory], captions: PackedCaptions) -> Tensor:
-        recurrence, exact, rows = self.bind(memories), self.output.weight.dtype, captions.sizes[0]
+    def hidden_states(self, memories: Sequence[Memory], captions: PackedCaptions) -> Tensor:
+        recurrence, exact, rows = (
+            self.bind(memories),
+            next(self.parameters()).dtype,
+            captions.sizes[0],
+        )
         # A graph's captions all begin alike, so the first step takes one row for each graph.
         each = torch.arange(len(recurrence.initial[0]), device=captions.graph.device)
         graph = torch.cat([each, captions.graph[captions.row[rows:]]])
@@ -67,11 +72,11 @@ class RecurrentDecoder(Decoder):
             terms += F.embedding(graph, recurrence.graph_term.to(exact))
         first, *later = terms.split([len(each), *captions.sizes[1:]])
 
-        recurrence.aim(each, torch.zeros_like(each), 1)
+        recurrence.assign_rows(each, torch.zeros_like(each), 1)
         output, state = recurrence.advance(first, recurrence.initial)
         outputs = [output.index_select(0, captions.graph)]
         state = tuple(part.index_select(0, captions.graph) for part in state)
-        recurrence.aim(captions.graph, captions.slot, int(captions.slot.max()) + 1)
+        recurrence.assign_rows(captions.graph, captions.slot, int(captions.slot.max()) + 1)
         for term in later:
             if len(term) < len(state[0]):
                 state = tuple(part[: len(term)] for part in state)
@@ -79,35 +84,35 @@ class RecurrentDecoder(Decoder):
             outputs.append(output)
         return recurrence.readout(torch.cat(outputs), F.embedding(word_of_token, embedded))
 
-    def start(self, memories: Sequence[Memory]) -> Stepper:
-        return RecurrentStepper(self, self.bind(memories))
+    def start(self, memory: Memories) -> Stepper:
+        return RecurrentStepper(self, self.bind(listed(memory)))
 
 
 class RecurrentStepper:
     def __init__(self, decoder: RecurrentDecoder, recurrence: Recurrence) -> None:
-        self.decoder, self.recurrence, self.state = decoder, recurrence, recurrence.initial
-        self.embed = StepLookup(decoder.embedding.weight)
-        self.word_gates = StepProduct(decoder.word_gates.weight.T)
-        self.output = StepProduct(decoder.output.weight.T)
-        self._aim(torch.arange(len(self.state[0]), device=self.state[0].device), 1)
+        self.recurrence, self.state = recurrence, recurrence.initial
+        self.embed = step_embedding(decoder.embedding)
+        self.word_gates, self.word_bias = step_linear(decoder.word_gates)
+        self.output, self.output_bias = step_linear(decoder.output)
+        self._assign_rows(torch.arange(len(self.state[0]), device=self.state[0].device), 1)
 
-    def _aim(self, graph: Tensor, width: int) -> None:
+    def _assign_rows(self, graph: Tensor, width: int) -> None:
         self.graph = graph
-        self.steady_term: Tensor = self.decoder.word_gates.bias
+        self.steady_term = self.word_bias
         if (graph_term := self.recurrence.graph_term) is not None:
             self.steady_term = self.steady_term + graph_term.index_select(0, graph)
-        self.recurrence.aim(graph, place_in_run(graph), width)
+        self.recurrence.assign_rows(graph, place_in_run(graph), width)
 
-    def step(self, words: Tensor) -> Tensor:
-        embedded = self.embed(words)
+    def step(self, tokens: Tensor) -> Tensor:
+        embedded = self.embed(tokens)
         term = self.steady_term + self.word_gates(embedded)
         output, self.state = self.recurrence.advance(term, self.state)
-        return self.decoder.output.bias + self.output(self.recurrence.readout(output, embedded))
+        return self.output_bias + self.output(self.recurrence.readout(output, embedded))
 
     def reorder(self, rows: Tensor, width: int | None = None) -> None:
         self.state = tuple(part.index_select(0, rows) for part in self.state)
         if width is not None:
-            self._aim(self.graph[rows], width)
+            self._assign_rows(self.graph[rows], width)
 
     def attention(self) -> Tensor | None:
         readers = self.recurrence.readers

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from graphcap.decoders.interface import Stepper
-from graphcap.decoders.search import Finish, forbid_special
+from graphcap.decoders.search import CPU, Finish, Hypotheses, forbid_special
 from graphcap.runtime.devices import is_asynchronous
-from graphcap.text.vocabulary import END, START
+from graphcap.text.vocabulary import WORD_TOKENS, SpecialTokens
 
 
 def draw(probabilities: Tensor) -> Tensor:
@@ -19,29 +19,33 @@ def draw(probabilities: Tensor) -> Tensor:
 def sample(
     stepper: Stepper,
     graphs: int,
-    samples: int,
-    max_words: int,
-    device: torch.device,
+    special: SpecialTokens = WORD_TOKENS,
+    *,
+    samples: int = 1,
+    max_length: int = 20,
     temperature: float = 1.0,
-) -> tuple[Tensor, Tensor]:
-    """[graphs, samples, max_words + 1] words, padded with END, which an unfinished one lacks, and
-    their [graphs, samples] log-probabilities under this sampler, with gradients.
+    device: torch.device = CPU,
+) -> Hypotheses:
+    """[graphs, samples, max_length + 1] tokens, of which an unfinished sample lacks the end, and
+    their log-probabilities under this sampler, with gradients.
 
     On a CPU, a graph's samples share a row for as long as their words agree, and leave as they end.
     """
-    result = torch.full((graphs * samples, max_words + 1), END, device=device)
+    end = special.end
+    result = torch.full((graphs * samples, max_length + 1), end, device=device)
     writing = torch.arange(len(result), device=device)
     row, ended = writing // samples, torch.zeros_like(writing, dtype=torch.bool)
-    words, finish = torch.full((graphs,), START, device=device), Finish(device)
+    words, finish = torch.full((graphs,), special.start, device=device), Finish(device)
     writers, chances = [], []
-    for position in range(max_words + 1):
-        probabilities = forbid_special(stepper.step(words) / temperature, position).softmax(1)
+    for position in range(max_length + 1):
+        logits = stepper.step(words) / temperature
+        probabilities = forbid_special(logits, position, special).softmax(1)
         drawn = draw(probabilities.detach().index_select(0, row))
         choice = row * probabilities.size(1) + drawn
-        result[writing, position] = drawn.masked_fill(ended, END)
+        result[writing, position] = drawn.masked_fill(ended, end)
         writers.append(writing)
         chances.append(probabilities.flatten().index_select(0, choice).masked_fill(ended, 1))
-        ended = ended | (drawn == END)
+        ended = ended | (drawn == end)
         if finish.reached(ended):
             break
         if is_asynchronous(device):
@@ -54,7 +58,7 @@ def sample(
             words, writing, ended = choices % probabilities.size(1), writing[~ended], ended[~ended]
     terms = torch.cat(chances).log()
     log_probs = terms.new_zeros(len(result)).index_add(0, torch.cat(writers), terms)
-    return result.view(graphs, samples, -1), log_probs.view(graphs, samples)
+    return Hypotheses(result.view(graphs, samples, -1), log_probs.view(graphs, samples))
 
 
 def scheduled_inputs(stepper: Stepper, inputs: Tensor, probability: float) -> Tensor:

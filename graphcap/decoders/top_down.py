@@ -6,40 +6,57 @@ import torch
 from torch import Tensor, nn
 
 from graphcap.decoders.attention import Attention, Reader
-from graphcap.decoders.config import DecoderConfig
 from graphcap.decoders.interface import Memory
+from graphcap.decoders.packing import widths
 from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State, lstm_update
-from graphcap.ops.dropout import Dropout
-from graphcap.ops.products import Linear
-from graphcap.ops.step_product import StepProduct
+from graphcap.ops.products import Linear, product_dtype
+from graphcap.ops.step_product import step_linear
 
 
 class TopDownDecoder(RecurrentDecoder):
     """An attention LSTM under a language LSTM.
 
-    h¹_t = LSTM₁([h²_{t-1}, W_s w_t, mean v])   (equation 5)
-    v̂_t = attend(v, h¹_t)                       (equation 6)
-    h²_t = LSTM₂([v̂_t, h¹_t])                   (equation 7)
+        h¹_t = LSTM₁([h²_{t-1}, W_s w_t, mean v])   (equation 5)
+        v̂_t = attend(v, h¹_t)                       (equation 6)
+        h²_t = LSTM₂([v̂_t, h¹_t])                   (equation 7)
+
+    Args:
+        channels: The width of the memory's rows, or of each of several memories.
+        vocab_size: The number of tokens.
+        embedding: The width of a word's embedding.
+        hidden: The width of each LSTM.
+        attention: The width of the attention's keys.
+        dropout: Before the output layer.
     """
 
-    def __init__(self, config: DecoderConfig, channels: Sequence[int], words: int) -> None:
+    def __init__(
+        self,
+        channels: int | Sequence[int],
+        vocab_size: int,
+        *,
+        embedding: int = 256,
+        hidden: int = 256,
+        attention: int = 128,
+        dropout: float = 0.3,
+    ) -> None:
         super().__init__()
-        hidden, width = config.hidden, sum(channels)
-        self.embedding = nn.Embedding(words, config.embedding)
-        self.word_gates = Linear(config.embedding, 4 * hidden)
+        self.hidden, channels = hidden, widths(channels)
+        width = sum(channels)
+        self.embedding = nn.Embedding(vocab_size, embedding)
+        self.word_gates = Linear(embedding, 4 * hidden)
         self.mean_gates = Linear(width, 4 * hidden, bias=False)
         self.first_gates = Linear(2 * hidden, 4 * hidden, bias=False)
-        self.attentions = nn.ModuleList(Attention(c, hidden, config.attention) for c in channels)
+        self.attentions = nn.ModuleList(Attention(c, hidden, attention) for c in channels)
         self.second_gates = Linear(width + 2 * hidden, 4 * hidden)
-        self.dropout = Dropout(config.dropout)
-        self.output = Linear(hidden, words)
+        self.dropout = nn.Dropout(dropout)
+        self.output = Linear(hidden, vocab_size)
 
     def bind(self, memories: Sequence[Memory]) -> Recurrence:
         mean = torch.cat([memory.mean() for memory in memories], dim=1)
         readers = list(map(Reader, self.attentions, memories))  # type: ignore[arg-type]
-        first_gates = StepProduct(self.first_gates.weight.T)
-        second_gates = StepProduct(self.second_gates.weight.T)
-        low = first_gates.dtype
+        first_gates, _ = step_linear(self.first_gates)
+        second_gates, second_bias = step_linear(self.second_gates)
+        low = product_dtype(mean)
 
         def advance(term: Tensor, state: State) -> tuple[Tensor, State]:
             first, first_cell, second, second_cell = state
@@ -47,12 +64,12 @@ class TopDownDecoder(RecurrentDecoder):
             first, first_cell = lstm_update(gates, first_cell)
             first = first.to(low)
             inputs = torch.cat([*(read(first) for read in readers), first, second], dim=1)
-            gates = self.second_gates.bias + second_gates(inputs)
+            gates = second_bias + second_gates(inputs)
             second, second_cell = lstm_update(gates, second_cell)
             second = second.to(low)
             return second, (first, first_cell, second, second_cell)
 
-        cell = mean.new_zeros(len(mean), self.output.in_features)
+        cell = mean.new_zeros(len(mean), self.hidden)
         return Recurrence(
             initial=(cell.to(low), cell, cell.to(low), cell),
             readers=readers,

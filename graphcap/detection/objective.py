@@ -56,7 +56,7 @@ class DetectionObjective(Objective[DetectionRun]):
             else (photo, graph)
             for photo, graph in batch
         ]
-        return self.model(*zip(*shown, strict=True)) * len(batch), len(batch)
+        return self.model(*zip(*shown, strict=True)), len(batch)
 
     def validate(self) -> dict[str, float]:
         return self.run.average_precision(self.store, self.held_out)

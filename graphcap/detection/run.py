@@ -39,12 +39,12 @@ class DetectionRun(Run[DetectionConfig, FasterRCNN]):
     task = "detection"
     config_type = DetectionConfig
 
-    def build_model(self) -> FasterRCNN:
+    def build(self) -> None:
         trained = self.folder is not None and (self.folder / WEIGHTS_FILE).exists()
         config = self.config.model
         if config.stage is None and self.folder is not None:
             config = config.model_copy(update={"stage": format_1_stage(config)})
-        return FasterRCNN(config, self.names, load_weights=not trained)
+        self.model = FasterRCNN(config, self.names, load_weights=not trained)
 
     def average_precision(self, store: Store, indices: np.ndarray) -> dict[str, float]:
         def work(share: np.ndarray) -> list[tuple]:

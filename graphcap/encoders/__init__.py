@@ -1,10 +1,15 @@
-"""Graph encoders, and the registry that finds them by name.
+"""Graph encoders. Any module of this shape is one:
 
-An encoder is a module with this shape:
-
-    class MyEncoder(torch.nn.Module):
-        def __init__(self, channels: int, num_edge_types: int, **options): ...
-        def forward(self, x: Tensor, graph: Batch) -> Tensor: ...  # [nodes, channels] in and out
-
-It runs in float32, unless it sets the attribute `mixed_precision = True`.
+class MyEncoder(torch.nn.Module):
+    def __init__(self, channels: int, num_edge_types: int, **options): ...
+    def forward(self, x: Tensor, graph: SceneGraph) -> Tensor | Encoded: ...
 """
+
+from graphcap.encoders.contract import Encoded
+from graphcap.encoders.gat import GAT
+from graphcap.encoders.gated_gcn import GatedGCN
+from graphcap.encoders.graph_transformer import GraphTransformer
+from graphcap.encoders.identity import Identity
+from graphcap.encoders.pyg import PyGEncoder
+
+__all__ = ["GAT", "Encoded", "GatedGCN", "GraphTransformer", "Identity", "PyGEncoder"]

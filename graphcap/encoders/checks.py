@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves
 
 from graphcap.encoders.pretend_device import PretendDevice, WrongDevice
-from graphcap.encoders.registry import EncoderConfig, Factory, build_encoder
+from graphcap.encoders.registry import EncoderConfig
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.runtime.errors import GraphcapError, some
@@ -160,17 +160,14 @@ def _describe(error: Exception) -> str:
     return f"{text} ({Path(own[-1].filename).name}, line {own[-1].lineno})" if own else text
 
 
-def run_checks(encoder: str | Factory, **options: Any) -> dict[str, str | None]:
+def run_checks(encoder: Any, **options: Any) -> dict[str, str | None]:
     """Each check's title with its fault, or with None. A failure of the first ends them."""
-    config = EncoderConfig(
-        name=encoder if isinstance(encoder, str) else encoder.__name__, **options
-    )
+    config = EncoderConfig(name=encoder, **options)
     results: dict[str, str | None] = {}
     with torch.random.fork_rng(devices=[]), torch.enable_grad():
         torch.default_generator.manual_seed(0)
         try:
-            factory = None if isinstance(encoder, str) else encoder
-            built = build_encoder(config, CHANNELS, len(NAMES.predicates), factory)
+            built = config.build(CHANNELS, len(NAMES.predicates))
         except GraphcapError:
             raise
         except Exception as error:
@@ -189,6 +186,6 @@ def run_checks(encoder: str | Factory, **options: Any) -> dict[str, str | None]:
     return results
 
 
-def check_encoder(encoder: str | Factory, **options: Any) -> list[str]:
+def check_encoder(encoder: Any, **options: Any) -> list[str]:
     """The faults of an encoder, given as a class or as `--encoder` takes it. Empty if sound."""
     return [f"{title}: {fault}" for title, fault in run_checks(encoder, **options).items() if fault]

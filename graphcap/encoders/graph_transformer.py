@@ -81,7 +81,7 @@ class GraphTransformer(nn.Module):
         x [nodes, channels] → [nodes, channels]
     """
 
-    mixed_precision = True
+    mixed_precision = takes_empty_graphs = True
 
     @validate_call
     def __init__(

@@ -7,7 +7,7 @@ from torch_geometric.data import Batch
 class Identity(nn.Module):
     """No encoder: the decoder reads the nodes' embeddings."""
 
-    mixed_precision = True
+    mixed_precision = takes_empty_graphs = True
 
     def __init__(self, channels: int, num_edge_types: int) -> None:
         super().__init__()

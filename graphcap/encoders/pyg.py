@@ -32,10 +32,10 @@ Chunk = tuple[slice, Tensor, Tensor]
 """Some nodes, with the `edge_index` and `edge_type` of the edges into them."""
 
 
-def find_layer(name: str) -> type[nn.Module]:
+def find_encoder(name: str) -> partial["PyGEncoder"]:
     if name not in torch_geometric.nn.conv.__all__:
         raise unknown_name("PyG layer", name, torch_geometric.nn.conv.__all__)
-    return getattr(torch_geometric.nn.conv, name)
+    return partial(PyGEncoder, getattr(torch_geometric.nn.conv, name))
 
 
 class PyGEncoder(nn.Module):

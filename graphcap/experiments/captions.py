@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from graphcap.captioning.ensemble import BATCH_SIZE, Ensemble
-from graphcap.captioning.run import CaptioningRun
+from graphcap.captioning.model import Captioner
 from graphcap.data.store import Store
 from graphcap.detection.run import with_photos
 from graphcap.formats.results import result_entry
@@ -42,7 +42,7 @@ class CaptionTest:
     frequencies: str = "auto"
 
     def __post_init__(self) -> None:
-        self.store = self.stores[0]
+        self.store, self.notes = self.stores[0], dict[str, None]()
         self.all_indices = self.indices = captioned(self.store, self.split)
         if not len(self.indices):
             raise GraphcapError(
@@ -62,12 +62,12 @@ class CaptionTest:
             self._tables[key] = Frequencies.of(origin, self.store.captions(indices), self.tokenizer)
         return self._tables[key]
 
-    def inputs_of(self, run: CaptioningRun) -> tuple[Store, np.ndarray]:
+    def inputs_of(self, run: Captioner) -> tuple[Store, np.ndarray]:
         refusals = []
         for store in self.stores:
             try:
                 indices = store.same_images(self.store, self.indices)
-                run.check_store(store, indices)
+                self.notes.update(dict.fromkeys(run.check_store(store, indices)))
                 return store, indices
             except GraphcapError as refusal:
                 refusals.append(refusal)
@@ -151,7 +151,7 @@ def evaluate_captioner(
     notes = model.report_names(predicted=from_photos or _is_predicted(test.store))
     scores = test.score(captions, metrics)
     scores.scores |= test.grounding(captions)
-    scores.notes += notes
+    scores.notes += [*test.notes, *notes]
     if empty := captions.count(""):
         scores.notes.append(f"Images without objects, scored with an empty caption: {empty:,}.")
     if left_out := len(test.all_indices) - len(test.indices):

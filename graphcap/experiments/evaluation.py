@@ -7,18 +7,17 @@ from typing import Any
 
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.ensemble import Ensemble
-from graphcap.captioning.run import uses_relations
 from graphcap.data.store import Store
 from graphcap.detection.run import DetectionRun, with_photos
-from graphcap.encoders.sources import plug_in_files
 from graphcap.experiments.captions import CaptionTest, evaluate_captioner
 from graphcap.experiments.overlap import training_overlap
 from graphcap.experiments.relations import MODES, evaluate_relations, related_images
 from graphcap.metrics.captions import DEFAULT_METRICS, parse_metrics
 from graphcap.pipeline import Pipeline
 from graphcap.relations.run import RelationRun
-from graphcap.runs.folder import BUNDLED, read_manifest
+from graphcap.runs.folder import read_manifest, run_folder
 from graphcap.runs.recipe import Recipe, RelationStep
+from graphcap.runs.sources import plug_in_files
 from graphcap.runtime.distributed import is_first, join_launch
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import output_file
@@ -29,10 +28,6 @@ Data = str | Path | Sequence[str | Path]
 
 def open_stores(data: Data) -> list[Store]:
     return [Store(path) for path in ([data] if isinstance(data, str | Path) else data)]
-
-
-def run_folder(run: str | Path) -> Path:
-    return BUNDLED if str(run) == "bundled" and not Path(run).exists() else Path(run)
 
 
 def evaluate(
@@ -119,7 +114,7 @@ def stored_recipe(config: CaptioningConfig, store: Store) -> Recipe:
 def _as_read(recipe: Recipe, config: CaptioningConfig) -> Recipe:
     return (
         recipe
-        if uses_relations(config)
+        if config.uses_relations()
         else recipe.model_copy(update={"relations": RelationStep()})
     )
 

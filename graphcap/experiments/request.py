@@ -8,17 +8,11 @@ from typing import Any
 import torch
 
 from graphcap.data.store import Store
-from graphcap.encoders.sources import plug_in_files
-from graphcap.presets import find_preset, load_preset, overlay, read_toml
+from graphcap.presets import Preset, find_preset, overlay, preset_values, read_toml
+from graphcap.runs.plug_ins import TRAINING_KEYS, plug_ins, require_offered
 from graphcap.runs.saved_config import read_whole_config
+from graphcap.runs.sources import plug_in_files
 from graphcap.runtime.settings import flatten, override
-
-Preset = str | Path | dict[str, Any]
-"""A preset's name, a TOML file, or its contents."""
-
-
-def _preset_values(preset: Preset) -> dict[str, Any]:
-    return preset if isinstance(preset, dict) else load_preset(preset)
 
 
 def _preset_files(preset: Preset | None, folder: Path = Path()) -> Iterator[Path]:
@@ -31,12 +25,12 @@ def _preset_files(preset: Preset | None, folder: Path = Path()) -> Iterator[Path
 def starting_values(preset: Preset | None, init: Path | None) -> dict[str, Any]:
     """A new run's config before overrides. With `init`, a preset is a new recipe for that model."""
     if init is None:
-        return _preset_values(preset or "default")
+        return preset_values(preset or "default")
     values = read_whole_config(init)
     if preset is None:
         return values
     return overlay(
-        {key: values[key] for key in values.keys() - {"train", "loss"}}, _preset_values(preset)
+        {key: values[key] for key in values.keys() - {"train", "loss"}}, preset_values(preset)
     )
 
 
@@ -45,7 +39,7 @@ class Request:
     store: Store
     out: Path
     preset: Preset | None
-    encoder: str | None
+    encoder: Any
     changes: dict[str, Any]
     resume: bool
     init: Path | None
@@ -56,11 +50,20 @@ class Request:
     def values(self) -> dict[str, Any]:
         """The config as asked for: the earlier run's, under the preset, under the overrides."""
         if self.resume:
-            values = overlay(read_whole_config(self.out), _preset_values(self.preset or {}))
+            values = overlay(read_whole_config(self.out), preset_values(self.preset or {}))
         else:
             values = starting_values(self.preset, self.init)
-        named = {"encoder.name": self.encoder} if self.encoder else {}
-        return overlay(values, override({}, self.changes | named))
+        return overlay(values, override({}, self._changes()))
+
+    def _changes(self) -> dict[str, Any]:
+        return self.changes | ({} if self.encoder is None else {"encoder.name": self.encoder})
+
+    def plug_ins(self) -> dict[str, Any]:
+        """The code that the user has named. An earlier run's config must name no other."""
+        offered = plug_ins(dict(flatten(preset_values(self.preset or {}))) | self._changes())
+        if earlier := (self.out if self.resume else self.init):
+            require_offered(self.values(), offered, earlier, TRAINING_KEYS)
+        return offered
 
     def inputs(self) -> list[str | Path | None]:
         """The files and folders that a new run is made from."""
@@ -69,6 +72,6 @@ class Request:
             self.store.root,
             self.init,
             str(named.get("model.backbone", "")),
-            *plug_in_files(str(named.get("encoder.name", ""))),
+            *plug_in_files(*plug_ins(named).values()),
             *_preset_files(self.preset),
         ]

@@ -12,7 +12,8 @@ import torch
 from graphcap.captioning.config import FusionConfig
 from graphcap.captioning.ensemble import encoder_for, write_fusion
 from graphcap.data.store import Store
-from graphcap.experiments.request import Preset, Request
+from graphcap.experiments.request import Request
+from graphcap.presets import Preset
 from graphcap.runs import folder as files
 from graphcap.runs.base import Run
 from graphcap.runs.checkpoint import Progress, save_checkpoint
@@ -21,7 +22,7 @@ from graphcap.runs.loop import Trainer
 from graphcap.runs.objective import Objective
 from graphcap.runs.saved_config import write_config
 from graphcap.runs.tasks import CAPTIONING, FUSION, find_task
-from graphcap.runs.trained_on import write_trained_on
+from graphcap.runs.trained_on import record_images, write_trained_on
 from graphcap.runtime.devices import pick_device
 from graphcap.runtime.distributed import gather, is_first, join_launch, wait_for_all
 from graphcap.runtime.errors import GraphcapError
@@ -41,7 +42,7 @@ def train(
     data: str | Path,
     out: str | Path,
     preset: Preset | None = None,
-    encoder: str | None = None,
+    encoder: Any = None,
     overrides: Overrides = (),
     resume: bool = False,
     init: str | Path | None = None,
@@ -56,7 +57,7 @@ def train(
     out, chosen = Path(out), pick_device(join_launch(device))
     if resume and overwrite:
         raise GraphcapError("Give either --resume or --overwrite.")
-    changes, origin = parse_overrides(overrides), Path(init) if init else None
+    changes, origin = parse_overrides(overrides), files.run_folder(init) if init else None
     request = Request(Store(data), out, preset, encoder, changes, resume, origin, chosen)
     with sole_writer(out) if is_first() else nullcontext():
         # The first process looks for all, since it is about to change what they would see.
@@ -120,19 +121,17 @@ def _set_up(request: Request, values: dict[str, Any]) -> Objective:
     config: Any = config_type.resolve(values)
     objective_type.training_images(store)
     torch.manual_seed(config.train.seed)
+    offered = request.plug_ins()
     if request.resume:
-        run = run_type.load(out, "cpu", request.encoder, weights=False)
+        run = run_type.load(out, "cpu", overrides=offered, weights=False)
         _check_unchanged(run, config, store, out)
         run.config.train = config.train
     elif request.init:
-        start = run_type.load(request.init, "cpu", request.encoder, weights=False)
-        run = run_type(config, start.manifest, start.names, start.words, request.init)
-        run.load_weights(request.init)
-    elif getattr(config, "loss", None) and config.loss.name == "self-critical":
-        raise GraphcapError("Self-critical training improves a trained captioner. Add --init RUN.")
+        run = objective_type.adapt(run_type.restore(request.init, config), store)
     else:
         run = objective_type.new_run(config, store)
-    objective = objective_type(run.to(request.device), store)
+    run.model.to(request.device)
+    objective = objective_type(run, store)
     if not request.resume:
         objective.check_start(init=request.init is not None)
 
@@ -163,7 +162,7 @@ def _create_folder(request: Request, run: Run, objective: Objective) -> None:
     run.manifest.versions = files.RunManifest(task=run.task).versions
     with _new_folder(request) as draft:
         run.describe_in(draft)
-        write_trained_on(draft, request.store, objective.examples, request.init)
+        write_trained_on(draft, record_images(request.store, objective.examples, request.init))
         save_checkpoint(draft, run.model, None, Progress())
 
 

@@ -9,9 +9,8 @@ import torch
 
 from graphcap.captioning.config import FusionConfig
 from graphcap.captioning.ensemble import Ensemble, encoder_for, write_fusion
-from graphcap.captioning.run import CaptioningRun
+from graphcap.captioning.model import Captioner
 from graphcap.data.store import Store
-from graphcap.encoders.sources import plug_in_files
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.evaluation import Data, captioner_overlap, open_stores
 from graphcap.experiments.overlap import training_overlap
@@ -24,6 +23,7 @@ from graphcap.relations.run import RelationRun
 from graphcap.runs import folder as files
 from graphcap.runs.folder import member_folder
 from graphcap.runs.saved_config import read_whole_config, write_config
+from graphcap.runs.sources import plug_in_files
 from graphcap.runs.tasks import FUSION
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import RUN, output_folder, sole_writer
@@ -63,7 +63,7 @@ def tune(
             if changed := model.weights != config.weights:
                 write_fusion(folder, config.model_copy(update={"weights": model.weights}))
             return result | {"saved": changed}
-        if task != CaptioningRun.task:
+        if task != Captioner.task:
             raise GraphcapError(f"{folder} is a {task} run, which has nothing to tune.")
         values, current = values or TENTHS[1:-1], saved["pruning"]["min_score"]
         floor = {"pruning.min_score": min(current, *values)}
@@ -91,7 +91,7 @@ def fuse(
     _check_values(values)
     inputs = [*folders, *(store.root for store in stores), *plug_in_files(encoder)]
     with output_folder(out, RUN, overwrite=overwrite, inputs=inputs) as draft:
-        members = [CaptioningRun.load(run, device, encoder_for(run, encoder)) for run in folders]
+        members = [Captioner.load(run, device, encoder_for(run, encoder)) for run in folders]
         for place, folder in enumerate(folders):  # At once, as a run may still be training.
             files.copy_run(folder, member_folder(draft, place))
         model = Ensemble(members, [1 / len(members)] * len(members), members[0].config.search)
@@ -254,7 +254,7 @@ def _tune_edges(run: RelationRun, store: Store, values: Sequence[float]) -> dict
     return _save(run, result | _on_images(indices, *overlap))
 
 
-def _save(run: CaptioningRun | RelationRun, result: dict[str, Any]) -> dict[str, Any]:
+def _save(run: Captioner | RelationRun, result: dict[str, Any]) -> dict[str, Any]:
     assert run.folder is not None
     if gained := result["best"] != result["current"]:
         changes = {result["setting"]: result["best"]}

@@ -27,6 +27,14 @@ class Padding:
         self.cell = batch * self.width + self.column
         self.full = len(batch) == self.graphs * self.width
 
+    @classmethod
+    def at(cls, line: Tensor, column: Tensor, lines: int, width: int) -> "Padding":
+        """For items in any order, each with its own line and column of the table."""
+        padding = cls.__new__(cls)
+        padding.graphs, padding.width, padding.full = lines, width, False
+        padding.column, padding.cell = column, line * width + column
+        return padding
+
     def pad(self, x: Tensor) -> Tensor:
         if not self.full:
             x = x.new_zeros(self.graphs * self.width, *x.shape[1:]).index_copy_(0, self.cell, x)

@@ -1,7 +1,7 @@
 """What an encoder sees of a scene graph. Each view is a PyG transform, for batches too."""
 
 from dataclasses import replace
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import torch
 from torch_geometric.transforms import BaseTransform
@@ -10,8 +10,6 @@ from graphcap.graph.edge_as_node import edge_as_node_names, to_edge_as_node
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import EDGE_FIELDS, SceneGraph, with_zero_rows
 from graphcap.graph.spatial import SPATIAL_CLASSES, spatial_graph
-
-ViewName = Literal["edge-as-node", "semantic", "spatial", "scene"]
 
 
 class View(BaseTransform):
@@ -72,9 +70,3 @@ class EdgeAsNode(View):
 
     def forward(self, graph: SceneGraph) -> SceneGraph:
         return to_edge_as_node(graph, self.attributes)
-
-
-def make_view(name: ViewName, attributes: bool = False) -> View:
-    if name == "edge-as-node":
-        return EdgeAsNode(attributes)
-    return {"semantic": Semantic, "spatial": Spatial, "scene": Scene}[name]()

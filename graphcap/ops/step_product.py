@@ -1,15 +1,18 @@
 """A matrix that a time loop multiplies by, or looks words up in, at every step."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from graphcap.ops.autograd import must_be_called, plain_gradients
 from graphcap.ops.products import matrix_gradient, multiplier, product_dtype
 
-Tape = list[tuple[Tensor, Tensor]]
+Tapes = dict[int, list[tuple[Tensor, Tensor]]]
+"""For each backward pass, the steps' inputs and gradients."""
 
 
 class StepProduct:
@@ -21,9 +24,9 @@ class StepProduct:
     """
 
     def __init__(self, matrix: Tensor, dtype: torch.dtype | None = None) -> None:
-        self.tape: Tape = []
+        self.tapes: Tapes = defaultdict(list)
         self.dtype = dtype or product_dtype(matrix)
-        self.matrix = _Collect.apply(matrix, self.dtype, self.tape)
+        self.matrix = _Collect.apply(matrix, self.dtype, self.tapes)
 
     @cached_property
     def forwards(self) -> Callable[[Tensor], Tensor]:
@@ -40,42 +43,58 @@ class StepProduct:
         return self.forwards(x)
 
 
-class StepLookup(StepProduct):
-    """`lookup(words)` is `table[words]`: the product with their one-hot rows."""
+def step_linear(layer: nn.Linear) -> tuple[Callable[[Tensor], Tensor], Tensor | float]:
+    """A linear layer for a time loop: `layer(x)` is `bias + product(x)` for the pair returned."""
+    if must_be_called(layer):
+        return layer, 0.0
+    return StepProduct(layer.weight.T), 0.0 if layer.bias is None else layer.bias
 
-    def __init__(self, table: Tensor) -> None:
-        super().__init__(table, table.dtype)
-        self.forwards = partial(table.detach().index_select, 0)
+
+def step_embedding(layer: nn.Embedding) -> Callable[[Tensor], Tensor]:
+    """An embedding for a time loop: the product with the words' one-hot rows."""
+    if must_be_called(layer):
+        return layer
+    lookup = StepProduct(layer.weight, layer.weight.dtype)
+    lookup.forwards = partial(layer.weight.detach().index_select, 0)
+    return lookup
 
 
 class _Collect(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, matrix: Tensor, dtype: torch.dtype, tape: Tape) -> Tensor:
+    def forward(ctx: Any, matrix: Tensor, dtype: torch.dtype, tapes: Tapes) -> Tensor:
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(matrix)
-        ctx.tape = tape
+        ctx.tapes = tapes
         return matrix.detach().to(dtype)
 
     @staticmethod
-    def backward(ctx: Any, _: None) -> tuple[Tensor | None, None, None]:
-        if not ctx.tape:
-            return None, None, None
-        (matrix,), steps = ctx.saved_tensors, zip(*ctx.tape, strict=True)
-        inputs, gradients = (torch.cat(parts, matrix.dim() - 2) for parts in steps)
-        ctx.tape.clear()
-        if not inputs.is_floating_point():
-            return torch.zeros_like(matrix).index_add_(0, inputs, gradients), None, None
-        return matrix_gradient(inputs, gradients, matrix).to(matrix.dtype), None, None
+    def backward(ctx: Any, grad: Tensor | None) -> tuple[Tensor | None, None, None]:
+        # An earlier pass that asked for other gradients has left its tape unread.
+        tape, (matrix,) = ctx.tapes.get(torch._C._current_graph_task_id()), ctx.saved_tensors
+        ctx.tapes.clear()
+        if not tape:
+            return grad, None, None
+        inputs, grads = (torch.cat(parts, matrix.dim() - 2) for parts in zip(*tape, strict=True))
+        if inputs.is_floating_point():
+            total = matrix_gradient(inputs, grads, matrix).to(matrix.dtype)
+        else:
+            total = torch.zeros_like(matrix).index_add_(0, inputs, grads)
+        return total if grad is None else total + grad, None, None
 
 
 class _Step(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: Tensor, product: StepProduct) -> Tensor:
-        ctx.save_for_backward(x)
+        ctx.save_for_backward(x, matrix)
         ctx.product = product
         return product.forwards(x)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, None, None]:
-        ctx.product.tape.append((ctx.saved_tensors[0].detach(), gradient))
-        return ctx.product.backwards(gradient) if ctx.needs_input_grad[0] else None, None, None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, _ = saved = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            plain = torch.matmul if x.is_floating_point() else nn.functional.embedding
+            return *plain_gradients(plain, saved, grad), None
+        if ctx.needs_input_grad[1]:
+            ctx.product.tapes[torch._C._current_graph_task_id()].append((x.detach(), grad))
+        return ctx.product.backwards(grad) if ctx.needs_input_grad[0] else None, None, None

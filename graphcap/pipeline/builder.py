@@ -112,7 +112,8 @@ class GraphBuilder:
             maps = self.extractor(features).square(batch.maps(features))
         if self.relations is not None:
             related = self.relations.relate(*batch.relation_inputs(graph), refine=given is None)
-            self.relations.audit.check(predicted=given is None)
+            if given is None and self.relations.audit.mostly_unknown(predicted=True):
+                self.relations.audit.notes(strict=True, predicted=True)
             graph = related.replace(features=graph.features)
         return Built(graph, maps)
 

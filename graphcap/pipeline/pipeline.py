@@ -1,6 +1,7 @@
 """Photos or graphs in, captions out."""
 
 import logging
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,7 +12,7 @@ from typing import Any
 from PIL import Image
 
 from graphcap.captioning.ensemble import BATCH_SIZE, Ensemble
-from graphcap.captioning.run import CaptioningRun, uses_relations
+from graphcap.captioning.model import Captioner
 from graphcap.data.graphs import read_records, records_to_batch
 from graphcap.data.joining import Join
 from graphcap.formats.records import Context, ImageId, ImageRecord
@@ -21,7 +22,7 @@ from graphcap.pipeline.builder import GraphBuilder
 from graphcap.pipeline.inputs import Input, expand, photo_records
 from graphcap.runs.folder import BUNDLED
 from graphcap.runs.recipe import Recipe
-from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.errors import GraphcapError, some
 from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.runtime.progress import track
 from graphcap.runtime.settings import Overrides, override, parse_overrides
@@ -83,7 +84,7 @@ class Pipeline:
         model: str | Path | None = None,
         detector: str | Path | None = None,
         relations: str | Path | None = None,
-        encoder: str | None = None,
+        encoder: Any = None,
         overrides: Overrides = (),
         device: str | None = None,
     ) -> None:
@@ -95,11 +96,11 @@ class Pipeline:
         self.model = Ensemble.load(model or BUNDLED, device, encoder, changes)
         self.recipes = [self._recipe(run) for run in self.model.members]
 
-    def _recipe(self, run: CaptioningRun) -> Recipe:
+    def _recipe(self, run: Captioner) -> Recipe:
         recipe = run.recipe
         if not recipe.detected:
             recipe.detector.min_score = run.config.pruning.min_score or 0.0
-        if uses_relations(run.config) and recipe.relations.model is None:
+        if run.uses_relations and recipe.relations.model is None:
             recipe.relations.model = "bundled"
         if run.manifest.extractor is None:
             recipe.features.kind = "none"
@@ -141,15 +142,37 @@ class Pipeline:
             "graph": self._from_graphs,
         }
         for kind, group in groupby(expand(inputs), key=lambda item: item[0]):
-            for results, graphs in read[kind]([item for _, item in group]):
-                captions = iter(self.model.caption(graphs) if graphs else ())
-                for run in self.model.members:
-                    run.audit.check(predicted=kind == "photo")
-                for result in results:
-                    result.caption = "" if result.error else next(captions)
-                yield from results
-            for note in self.model.report_names(predicted=kind == "photo"):
+            yield from self._captioned(read[kind]([item for _, item in group]), kind == "photo")
+
+    def _captioned(self, batches: Iterator[_Batch], predicted: bool) -> Iterator[Result]:
+        """While most labels so far are unknown, batches wait: the whole input decides."""
+        waiting, empty = deque[_Batch](), defaultdict[str, list[str]](list)
+        for results, graphs in batches:
+            waiting.append((results, self.model.accept(graphs) if graphs else []))
+            if any(run.audit.mostly_unknown(predicted) for run in self.model.members):
+                continue
+            while waiting:
+                for result in self._write(*waiting.popleft()):
+                    if not (result.caption or result.error or result.is_photo):
+                        empty[self._why_empty(result)].append(result.name)
+                    yield result
+        for run in self.model.members:
+            for note in run.audit.notes(strict=True, predicted=predicted):
                 log.warning(note)
+        for reason, names in empty.items():
+            log.warning(f"No caption for image {some(names)}: {reason}.")
+
+    def _write(self, results: list[Result], inputs: list[SceneGraph]) -> list[Result]:
+        captions = iter(self.model.write(inputs) if inputs else ())
+        for result in results:
+            result.caption = "" if result.error else next(captions)
+        return results
+
+    def _why_empty(self, result: Result) -> str:
+        if not any(graph.num_nodes for graph in result.inputs):
+            return "the graph has no objects"
+        threshold = self.model.members[0].config.pruning.min_score
+        return f"pruning leaves no object, as every score is under pruning.min_score = {threshold}"
 
     def detect(self, photos: Input | Iterable[Input]) -> list[Result]:
         """The graphs of photos, without captions."""
@@ -205,7 +228,7 @@ class Pipeline:
         while part := list(islice(records, BATCH_SIZE)):
             batch, members = records_to_batch(part), enumerate(self.model.members)
             graphs = [
-                self._with_relations(batch, part, place) if uses_relations(run.config) else batch
+                self._with_relations(batch, part, place) if run.uses_relations else batch
                 for place, run in members
             ]
             for record in part:

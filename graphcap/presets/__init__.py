@@ -10,6 +10,9 @@ from graphcap.runtime.settings import override
 
 Command = Literal["train", "prepare"]
 
+Preset = str | Path | dict[str, Any]
+"""A preset's name, a TOML file, or its contents."""
+
 
 def preset_files(command: Command) -> dict[str, Path]:
     folder = Path(__file__).parent / ("prepare" if command == "prepare" else "")
@@ -43,6 +46,10 @@ def load_preset(name: str | Path, command: Command = "train") -> dict[str, Any]:
     for layer in reversed(layers.values()):
         result = overlay(result, layer)
     return result
+
+
+def preset_values(preset: Preset) -> dict[str, Any]:
+    return preset if isinstance(preset, dict) else load_preset(preset)
 
 
 def overlay(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

@@ -84,7 +84,7 @@ def _mirrored(name: str) -> str:
 
 
 class RelationObjective(Objective[RelationRun]):
-    metric = "recall_50"
+    metric, named_fields = "recall_50", ("label", "edge_type")
 
     def __init__(self, run: RelationRun, store: Store) -> None:
         super().__init__(run, store)
@@ -149,7 +149,7 @@ class RelationObjective(Objective[RelationRun]):
             loss = loss + len(chosen) * F.cross_entropy(
                 prediction.label_logits.float(), graph.label
             )
-        return loss, len(chosen)
+        return loss / max(len(chosen), 1), len(chosen)
 
     def _sample(self, related: Tensor, judged: Tensor, images: int) -> Tensor:
         """The pairs to learn from, in order: related ones up to their share, then others."""

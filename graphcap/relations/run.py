@@ -54,9 +54,9 @@ class RelationRun(Run[RelationConfig, RelationModel]):
     task = "relations"
     config_type = RelationConfig
 
-    def build_model(self) -> RelationModel:
+    def build(self) -> None:
         config = self.config.model
-        return MODELS[config.name](config, self.names, self.manifest.feature_width)
+        self.model = MODELS[config.name](config, self.names, self.manifest.feature_width)
 
     @property
     def uses_pixels(self) -> bool:

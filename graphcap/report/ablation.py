@@ -11,6 +11,7 @@ from graphcap.captioning.explanation import explain
 from graphcap.experiments.ablation.study import Ablation
 from graphcap.report import tables
 from graphcap.report.page import card, render_page
+from graphcap.runs.plug_ins import plug_ins
 from graphcap.runtime.outputs import whole_file, write_json
 
 _IMAGES = 24
@@ -49,7 +50,10 @@ def _write_report(study: Ablation, result: dict[str, Any]) -> None:
     accounts: dict[int, dict[str, Any]] = {index: {} for index in indices}
     for system in study.systems:
         if own := [cell.run for cell in finished if cell.system is system]:
-            runs[system.name], model = own, Ensemble.load(own[0], "cpu", system.encoder)
+            runs[system.name], model = (
+                own,
+                Ensemble.load(own[0], "cpu", overrides=plug_ins(system.values)),
+            )
             for index in indices:
                 graph = model.members[0].read(store, np.array([index]))[0]
                 accounts[index][system.name] = explain(model, [graph])

@@ -4,11 +4,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from graphcap.data.graphs import graph_to_record
-from graphcap.encoders.sources import plug_in_files
 from graphcap.formats.coco import coco_graphs
 from graphcap.formats.results import result_entry
 from graphcap.pipeline import Result
 from graphcap.pipeline.inputs import expand
+from graphcap.runs.sources import plug_in_files
 from graphcap.runtime.outputs import Inputs, output_file, write_json
 
 # Readers take these from beside a graph file.

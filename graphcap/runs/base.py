@@ -2,10 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import msgspec
+import numpy as np
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save_file
@@ -15,12 +17,13 @@ from graphcap.data.store import Store
 from graphcap.graph.labels import Labels
 from graphcap.runs import folder as files
 from graphcap.runs.folder import RunManifest
+from graphcap.runs.plug_ins import plug_ins, require_offered
 from graphcap.runs.recipe import Recipe
 from graphcap.runs.saved_config import read_whole_config, write_config
 from graphcap.runtime.devices import pick_device
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import whole_file, write_json
-from graphcap.runtime.settings import Overrides, Settings
+from graphcap.runtime.settings import Overrides, Settings, parse_overrides
 from graphcap.text.vocabulary import SPECIAL_WORDS
 
 C = TypeVar("C", bound=Settings)
@@ -74,6 +77,7 @@ def read_names(folder: Path) -> tuple[Labels, tuple[str, ...]]:
 class Run(ABC, Generic[C, M]):
     task: ClassVar[str]
     config_type: ClassVar[type[Settings]]
+    model: M
 
     def __init__(
         self,
@@ -86,40 +90,64 @@ class Run(ABC, Generic[C, M]):
         """A run with new weights. `folder` is where its recipe's runs are carried."""
         self.config, self.manifest, self.names = config, manifest, names
         self.words, self.folder = tuple(words), folder
-        self.device = torch.device("cpu")
-        self.model = self.build_model()
+        self.build()
 
     @abstractmethod
-    def build_model(self) -> M: ...
+    def build(self) -> None:
+        """Makes `model`."""
 
     @classmethod
     def load(
         cls,
         folder: str | Path,
         device: str | torch.device | None = None,
-        encoder: str | None = None,
+        encoder: Any = None,
         overrides: Overrides = (),
+        *,
+        decoder: Any = None,
         weights: bool = True,
     ) -> Self:
-        """The run with its best weights, ready for inference."""
-        folder = Path(folder)
-        manifest = files.read_manifest(folder)
-        if manifest.task != cls.task:
-            raise GraphcapError(f"{folder} is a {manifest.task} run. Give a {cls.task} run here.")
-        saved = read_whole_config(folder)
-        config: Any = cls.config_type.resolve(saved, overrides)
-        cls.check_encoder(config, encoder, folder)
-        names, words = read_names(folder)
-        with torch.random.fork_rng(devices=[]):
-            run = cls(config, manifest, names, words, folder)
-        if weights:
-            run.load_weights(folder)
-        run.model.eval()
-        return run.to(pick_device(device))
+        """The run with its best weights, in eval mode.
+
+        Args:
+            folder: A run's folder, or "bundled".
+            device: By default CUDA, if there is one.
+            encoder: The plug-in that it was trained with, if any. No code is imported unasked.
+            overrides: Config keys. They name its views and transforms too, if those are plug-ins.
+            decoder: As `encoder`.
+        """
+        folder = files.run_folder(folder)
+        saved, changes = read_whole_config(folder), parse_overrides(overrides)
+        cls._check_task(folder)
+        for kind, part in (("encoder", encoder), ("decoder", decoder)):
+            if f"{kind}.name" in plug_ins(saved):
+                changes |= {f"{kind}.name": part} if part is not None else {}
+            elif kind in saved and part not in (None, name := saved[kind]["name"]):
+                raise GraphcapError(f"{folder} was trained with the {kind} {name}. Drop --{kind}.")
+        require_offered(saved, changes, folder)
+        config: Any = cls.config_type.resolve(saved, changes)
+        run = cls.restore(folder, config, weights=weights)
+        run.model.eval().to(pick_device(device))
+        return run
 
     @classmethod
-    def check_encoder(cls, config: C, encoder: str | None, folder: Path) -> None:
-        pass
+    def restore(cls, folder: Path, config: C, *, weights: bool = True) -> Self:
+        """The run's names and weights under another config."""
+        cls._check_task(folder)
+        names, words = read_names(folder)
+        with torch.random.fork_rng(devices=[]):
+            run = cls(config, files.read_manifest(folder), names, words, folder)
+        if weights:
+            run.load_weights(folder)
+        return run
+
+    @classmethod
+    def _check_task(cls, folder: Path) -> None:
+        if (task := files.read_manifest(folder).task) != cls.task:
+            raise GraphcapError(f"{folder} is a {task} run. Give a {cls.task} run here.")
+
+    def save_weights(self, folder: Path) -> None:
+        save_tensors(folder / files.WEIGHTS_FILE, self.model.state_dict())
 
     def load_weights(self, folder: Path) -> None:
         try:
@@ -132,10 +160,9 @@ class Run(ABC, Generic[C, M]):
                 f"run's {files.WEIGHTS_FILE} or {files.VOCABULARY_FILE} is damaged: copy it again."
             ) from None
 
-    def to(self, device: torch.device) -> Self:
-        self.device = device
-        self.model.to(device)
-        return self
+    @property
+    def device(self) -> torch.device:
+        return next(chain(self.model.parameters(), self.model.buffers())).device
 
     @property
     def recipe(self) -> Recipe:
@@ -153,11 +180,11 @@ class Run(ABC, Generic[C, M]):
         }
         write_json(folder / files.VOCABULARY_FILE, lists | {"words": self.words})
 
-    def check_features(self, store: Store, indices: Any) -> None:
+    def check_features(self, store: Store, indices: Any, allowed: bool = False) -> list[str]:
         """Refuses a store that lacks this run's region features for some of these images."""
         wanted, held = self.manifest.extractor, store.manifest.extractor
         if wanted is None:
-            return
+            return []
         if held is not None and (held, store.features.shape) != (
             wanted,
             (self.manifest.feature_width,),
@@ -166,13 +193,22 @@ class Run(ABC, Generic[C, M]):
                 f"This run reads features of the kind '{wanted}', and {store.root} holds '{held}'. "
                 "Prepare the data with the same `features.*` settings as the run's training data."
             )
-        require_features(store, indices)
+        return require_features(store, indices, allowed)
 
 
-def require_features(store: Store, indices: Any) -> None:
-    if lacking := int((~store.has_features()[indices]).sum()):
-        raise GraphcapError(
-            f"This model reads region features, which {store.root} lacks for {lacking:,} of these "
-            f"{len(indices):,} images. Add them with `graphcap prepare --graphs {store.root} "
-            "--images PHOTOS --out NEW`, and `--set keep=photos` to leave out those without one."
-        )
+def require_features(store: Store, indices: Any, allowed: bool = False) -> list[str]:
+    cure = (
+        f"`graphcap prepare --graphs {store.root} --images PHOTOS --out NEW`, and "
+        "`--set keep=photos` to leave out those without one"
+    )
+    return require("region features", store, store.has_features()[indices], cure, allowed)
+
+
+def require(what: str, store: Store, has: np.ndarray, cure: str, allowed: bool) -> list[str]:
+    """Refuses images that lack `what`. If that is `allowed` and some have it, counts them."""
+    if has.all():
+        return []
+    lack = f"{what}, which {store.root} lacks for {(~has).sum():,} of these {len(has):,} images"
+    if allowed and has.any():
+        return [f"The model reads {lack}. Those are read as having none."]
+    raise GraphcapError(f"This model reads {lack}. Add them with {cure}.")

@@ -2,13 +2,17 @@
 
 import shutil
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from graphcap.encoders.registry import is_built_in
+from graphcap.decoders.registry import DECODERS
+from graphcap.encoders.registry import ENCODERS
+from graphcap.graph.transforms import VIEWS
 from graphcap.runs import folder as files
 from graphcap.runs.base import load_tensors, read_names, save_tensors
+from graphcap.runs.plug_ins import MODEL_KEYS, plug_ins
 from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
 from graphcap.runs.saved_config import read_whole_config
 from graphcap.runs.tasks import CAPTIONING, FUSION, RELATIONS, find_task
@@ -47,15 +51,19 @@ def _check_whole(run: Path) -> None:
     parts = [run / name for name, model in steps.items() if model == name]
     if manifest.task == FUSION:
         parts += [files.member_folder(run, place) for place in range(len(config["members"]))]
-    elif manifest.task == RELATIONS or (
-        manifest.task == CAPTIONING and is_built_in(config["encoder"]["name"])
-    ):
+    elif manifest.task == RELATIONS or (manifest.task == CAPTIONING and _is_plain(config)):
         find_task(manifest.task).run.load(run, "cpu")
     else:
         read_names(run)
     load_tensors(run / files.WEIGHTS_FILE)
     for part in parts:
         _check_whole(part)
+
+
+def _is_plain(config: dict[str, Any]) -> bool:
+    parts = (ENCODERS, "encoder"), (DECODERS, "decoder")
+    built_in = all(registry.is_built_in(config[kind]["name"]) for registry, kind in parts)
+    return built_in and VIEWS.is_built_in(config["view"]) and not plug_ins(config, MODEL_KEYS)
 
 
 def _halve(path: Path) -> None:

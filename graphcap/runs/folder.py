@@ -52,6 +52,10 @@ def member_folder(folder: Path, place: int) -> Path:
     return folder / MEMBERS_FOLDER / str(place)
 
 
+def run_folder(run: str | Path) -> Path:
+    return BUNDLED if str(run) == "bundled" and not Path(run).exists() else Path(run)
+
+
 def is_run(path: Path) -> bool:
     return (path / MANIFEST_FILE).is_file()
 

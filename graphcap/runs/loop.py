@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from graphcap.runs.base import load_tensors, save_tensors
+from graphcap.runs.base import load_tensors
 from graphcap.runs.checkpoint import Progress, load_checkpoint, save_checkpoint
 from graphcap.runs.config import TrainConfig
 from graphcap.runs.folder import LOG_FILE, WEIGHTS_FILE, damaged
@@ -123,10 +123,10 @@ class Trainer:
         self.objective.train()
         with autocast(config.precision, self.device):
             loss, count = self.parallel(batch, progress.step / self.scheduled_steps)
-        own = loss.detach().float()
-        total_loss, total_count = summed(weight * torch.stack([own, torch.full_like(own, count)]))
+        own = torch.stack([loss.detach().float(), torch.ones_like(loss, dtype=torch.float)])
+        total_loss, total_count = summed(weight * count * own)
         # DDP averages gradients over processes, and the loss is a mean over the whole batch.
-        (loss * (weight * self.processes / total_count.clamp(min=1))).backward()
+        (loss * (weight * self.processes * count * own[1] / total_count.clamp(min=1))).backward()
         norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), config.clip_norm)
         self.optimizer.step()
         self.optimizer.zero_grad()
@@ -158,7 +158,7 @@ class Trainer:
         if improved:
             progress.best, progress.best_step, progress.stale = scores, progress.step, 0
             if is_first():
-                save_tensors(self.folder / WEIGHTS_FILE, self.model.state_dict())
+                self.objective.run.save_weights(self.folder)
         elif scheduled:
             progress.stale += 1
             progress.decays += progress.stale % self.config.decay_every == 0

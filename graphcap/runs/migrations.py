@@ -4,7 +4,7 @@ import math
 from pathlib import Path
 from typing import Any
 
-from graphcap.encoders.registry import is_built_in
+from graphcap.encoders.registry import is_own
 from graphcap.presets import read_toml
 from graphcap.runs.folder import CONFIG_FILE, read_manifest
 
@@ -14,13 +14,14 @@ def read_config(folder: Path) -> dict[str, Any]:
     if manifest.format_version == 1 and manifest.task == "captioning":
         # A config that was written again since names its tokenizer, and keeps it.
         values.setdefault("text", {}).setdefault("tokenizer", "latin")
+        values.setdefault("edge_attr", False)
         _type_encoder_options(values.get("encoder", {}))
     return values
 
 
 def _type_encoder_options(encoder: dict[str, Any]) -> None:
     """Format 1 took any number for an option. Each becomes the value that it acted as."""
-    if not is_built_in(encoder.get("name", "gated-gcn")):
+    if not is_own(encoder.get("name", "gated-gcn")):
         return
     for key in encoder.keys() & {"residual", "norm", "reverse", "concat"}:
         encoder[key] = bool(encoder[key])

@@ -26,12 +26,16 @@ def names_in(store: Store, indices: np.ndarray, min_count: int = 1) -> Labels:
 class NameAudit:
     """Counts the labels that `who` meets and does not know, in the fields that it reads."""
 
-    def __init__(self, who: str, known: Labels, fields: Sequence[str]) -> None:
-        self.who, self.known, self.fields = who, known, fields
+    def __init__(
+        self, who: str, known: Labels, fields: Sequence[str], *, reads_boxes: bool = False
+    ) -> None:
+        self.who, self.known, self.fields, self.reads_boxes = who, known, fields, reads_boxes
         self.shared: dict[str, float] = {}
         self._reset()
 
     def add(self, graph: SceneGraph) -> None:
+        if self.reads_boxes:
+            self.seen["without a box"] += int((~graph.box.any(1)).sum())
         for field in self.fields:
             own, known = (
                 getattr(names, NAMED_FIELDS[field]) for names in (graph.names, self.known)
@@ -44,37 +48,52 @@ class NameAudit:
                 if not places[label]:
                     self.unknown[field][own[label]] += count
 
-    def check(self, predicted: bool = False) -> None:
-        """Raises if most names so far were unknown.
+    def mostly_unknown(self, predicted: bool = False) -> str | None:
+        """A field in which most names so far were unknown.
 
         `predicted` labels come from a model with a fixed vocabulary. Where that mostly agrees with
-        ours, a photo of unusual things is no error.
+        ours, a photo of unusual things does not count.
         """
         for field, unknown in self.unknown.items():
-            if 2 * unknown.total() <= self.seen[field] or (predicted and self.shared[field] >= 0.5):
-                continue
-            note, kind = self._note(field), NAMED_FIELDS[field]
-            self._reset()
-            if predicted:
-                raise GraphcapError(f"{note} Give a --detector or --relations run with its labels.")
+            agrees = predicted and self.shared.get(field, 1) >= 0.5
+            if 2 * unknown.total() > self.seen[field] and not agrees:
+                return field
+        return None
+
+    def notes(self, *, strict: bool = False, predicted: bool = False) -> list[str]:
+        """A line on each field that had unknown names, after which it starts afresh.
+
+        With `strict`, it raises where most were.
+        """
+        notes = {field: self._note(field) for field in self.fields if self.unknown[field]}
+        field, boxless = self.mostly_unknown(predicted), self.seen["without a box"]
+        self._reset()
+        if strict and field and predicted:
             raise GraphcapError(
-                f"{note} Use a run trained on these labels, or rename them with "
-                f"`graphcap prepare --set {kind}.aliases=FILE`."
+                f"{notes[field]} Give a --detector or --relations run with its labels."
             )
+        if strict and field:
+            raise GraphcapError(
+                f"{notes[field]} Use a run trained on these labels, or rename them with "
+                f"`graphcap prepare --set {NAMED_FIELDS[field]}.aliases=FILE`."
+            )
+        if boxless:
+            notes["box"] = (
+                f"{self.who} reads boxes, and takes {boxless:,} objects without one to be large "
+                "and central."
+            )
+        return list(notes.values())
 
     def report(self, predicted: bool = False) -> list[str]:
-        """Checks, gives a line on each field that had unknown names, and starts afresh."""
+        """Strict `notes` on what all processes that share the work have met."""
         shares = gather((self.seen, self.unknown, self.shared))
         self._reset()
-        for seen, unknown, shared in shares:  # Of each process, if several share the work.
+        for seen, unknown, shared in shares:
             self.seen += seen
             self.shared |= shared
             for field in self.fields:
                 self.unknown[field] += unknown[field]
-        self.check(predicted)
-        notes = [self._note(field) for field in self.fields if self.unknown[field]]
-        self._reset()
-        return notes
+        return self.notes(strict=True, predicted=predicted)
 
     def _note(self, field: str) -> str:
         unknown = self.unknown[field]

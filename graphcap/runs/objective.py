@@ -1,14 +1,20 @@
 """What the training loop asks of a task."""
 
+import logging
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from torch import Tensor, nn
 
+from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
 from graphcap.runs.base import Run
+from graphcap.runs.names import NameAudit
+from graphcap.runtime.distributed import batches
 from graphcap.runtime.errors import GraphcapError
+
+log = logging.getLogger(__name__)
 
 R = TypeVar("R", bound=Run)
 
@@ -18,10 +24,12 @@ class Objective(nn.Module, ABC, Generic[R]):
 
     metric: ClassVar[str]
     """The validation score that picks the best weights."""
+    named_fields: ClassVar[tuple[str, ...]] = ("label",)
+    """Those of a graph's fields that the task learns."""
 
     def __init__(self, run: R, store: Store) -> None:
         super().__init__()
-        self.run, self.store, self.model = run, store, run.model
+        self.model, self.run, self.store = run.model, run, store
         self.examples = self.usable(store, "train")
         self.held_out = self.usable(store, "val")[: run.config.train.val_images]
 
@@ -46,6 +54,16 @@ class Objective(nn.Module, ABC, Generic[R]):
     def new_run(cls, config: Any, store: Store) -> R:
         """An untrained run, with the names and the open settings taken from the data."""
 
+    @classmethod
+    def adapt(cls, run: R, store: Store) -> R:
+        """A trained run, made ready to learn from other data. Refuses mostly unknown labels."""
+        audit = NameAudit("The --init run", run.names, cls.named_fields)
+        for part in batches(cls.training_images(store), 1024):
+            audit.add(read_batch(store, part, features=False))
+        for note in audit.notes(strict=True):
+            log.warning(note)
+        return run
+
     def check_start(self, init: bool) -> None:
         """Warns of data that a new run would learn badly, or refuses it."""
 
@@ -55,7 +73,7 @@ class Objective(nn.Module, ABC, Generic[R]):
 
     @abstractmethod
     def forward(self, batch: Any, progress: float) -> tuple[Tensor, float]:
-        """The summed loss of a batch on the device, and the count to divide by.
+        """The mean loss of a batch on the device, and the count that it is a mean of.
 
         `progress` is in 0..1.
         """

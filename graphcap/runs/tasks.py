@@ -20,7 +20,7 @@ class Task(NamedTuple):
 TASKS = {
     CAPTIONING: (
         "captioning.config:CaptioningConfig",
-        "captioning.run:CaptioningRun",
+        "captioning.model:Captioner",
         "captioning.objective:CaptionObjective",
     ),
     FUSION: ("captioning.config:FusionConfig",),

@@ -64,14 +64,18 @@ class _FormatOne(Struct, forbid_unknown_fields=True):
     genome: list[ImageId] = msgspec.field(default_factory=list, name=VISUAL_GENOME)
 
 
-def write_trained_on(folder: Path, store: Store, indices: np.ndarray, init: Path | None) -> None:
-    """Records these images, and those of the run that this one starts from."""
+def write_trained_on(folder: Path, record: TrainedOn) -> None:
+    write_json(folder / TRAINED_ON_FILE, msgspec.to_builtins(record))
+
+
+def record_images(store: Store, indices: np.ndarray, init: Path | None = None) -> TrainedOn:
+    """These images, and those of the run that this one starts from."""
     record = (read_trained_on(init) or TrainedOn(complete=False)) if init else TrainedOn()
     coco_ids = [store.images[index].coco_id for index in indices]
     record.coco = sorted({*record.coco, *(n for n in coco_ids if n is not None)})
     others = [index for index, coco_id in zip(indices, coco_ids, strict=True) if coco_id is None]
     record.others = list(dict.fromkeys(record.others + traits_of(store, others)))
-    write_json(folder / TRAINED_ON_FILE, msgspec.to_builtins(record))
+    return record
 
 
 def read_trained_on(folder: Path) -> TrainedOn | None:

@@ -2,7 +2,6 @@
 
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
-from copy import deepcopy
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -42,6 +41,18 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + key, value
 
 
+def split_list(text: str) -> list[str]:
+    """Splits at the commas that are outside brackets."""
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character == "[") - (character == "]")
+        if character == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [part.strip() for part in parts if part.strip()]
+
+
 def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     if isinstance(overrides, Mapping):
         return dict(flatten(overrides))
@@ -59,8 +70,13 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     return parsed
 
 
+def _copied(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The tables are copied, but not a module that is given as a value."""
+    return {k: _copied(v) if isinstance(v, Mapping) else v for k, v in values.items()}
+
+
 def override(values: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
-    result = deepcopy(dict(values))
+    result = _copied(values)
     for key, value in parse_overrides(overrides).items():
         *sections, last = key.split(".")
         table = result

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
@@ -20,8 +20,23 @@ def training_words(text: str, tokenizer: Tokenizer) -> list[str]:
     return [word for word in words if word not in _BOUNDARIES] if "<" in text else words
 
 
+class SpecialTokens(NamedTuple):
+    """The ids that begin and end a caption, and those that no caption may hold."""
+
+    start: int = START
+    end: int = END
+    forbidden: tuple[int, ...] = (START, UNKNOWN)
+
+
+WORD_TOKENS = SpecialTokens()
+
+
 class Vocabulary:
     """Words and their indices. `words` begins with `SPECIAL_WORDS`, which no text encodes to."""
+
+    special = WORD_TOKENS
+    tokens_per_word = 1
+    """Turns the limits on a caption's words into limits on its tokens."""
 
     def __init__(self, words: Sequence[str], tokenizer: Tokenizer = DEFAULT_TOKENIZER) -> None:
         self.words, self.tokenizer = tuple(words), tokenizer
@@ -42,6 +57,9 @@ class Vocabulary:
 
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._indices.get(word, UNKNOWN) for word in words]
+
+    def tokens(self, text: str) -> list[int]:
+        return self.encode(training_words(text, self.tokenizer))
 
     def decode(self, indices: Sequence[int]) -> str:
         """The sentence up to the first end token."""

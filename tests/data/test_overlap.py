@@ -12,7 +12,7 @@ from toy import write
 from graphcap import prepare
 from graphcap.data.store import SCHEMA, Store
 from graphcap.experiments.overlap import training_overlap
-from graphcap.runs.trained_on import write_trained_on
+from graphcap.runs.trained_on import record_images, write_trained_on
 
 NAMES = [f"IMG_{n:04}.jpg" for n in range(20)]
 COCO_IDS = [*range(3, 500, 7)]
@@ -59,14 +59,14 @@ def overlap(store, run):
 )
 def test_own_images_are_told_from_their_namesakes(changes, count, tmp_path):
     store = stored(tmp_path / "a")
-    write_trained_on(tmp_path, store, store.split("train"), None)
+    write_trained_on(tmp_path, record_images(store, store.split("train")))
     assert overlap(stored(tmp_path / "b", **changes), tmp_path) == count
 
 
 @pytest.mark.parametrize("format_one", [False, True])
 def test_own_ids_are_not_cocos(format_one, tmp_path):
     coco, own = coco_store(tmp_path / "coco"), stored(tmp_path / "own")
-    write_trained_on(tmp_path, coco, coco.split(None), None)
+    write_trained_on(tmp_path, record_images(coco, coco.split(None)))
     if format_one:
         write(tmp_path / "trained_on.json", {"coco": COCO_IDS})
     counted_off, bare = (

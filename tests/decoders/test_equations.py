@@ -3,13 +3,10 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from graphcap.captioning.model import DECODERS
-from graphcap.decoders.config import DecoderConfig
-from graphcap.decoders.interface import Memory
-from graphcap.decoders.packing import pack
-from graphcap.decoders.sampling import sample
-from graphcap.ops.cross_entropy import summed_cross_entropy
+from graphcap.decoders import Captions, Memory, log_probabilities, sample
+from graphcap.decoders.registry import DecoderConfig
 from graphcap.text.vocabulary import END, START, UNKNOWN
 
 WORDS = 11
@@ -19,11 +16,15 @@ NAMES = ["lstm", "lstm-attention", "top-down", "transformer"]
 def make(name, branches=1, sizes=(3, 1, 5, 0)):
     torch.manual_seed(0)
     config = DecoderConfig(name=name, embedding=5, hidden=6, attention=4, dropout=0, heads=3)
-    decoder = DECODERS[name](config, [7] * branches, WORDS).double().eval()
+    decoder = config.build([7] * branches, WORDS).double().eval()
     counts = torch.tensor(sizes)
     batch, ptr = torch.repeat_interleave(counts), F.pad(counts.cumsum(0), (1, 0))
     nodes = [torch.randn(len(batch), 7).double().requires_grad_() for _ in range(branches)]
     return decoder, [Memory(x, batch, ptr) for x in nodes]
+
+
+def captions_of(words, lengths, graph):
+    return Captions(F.pad(words[:, :-1], (1, 0), value=START), words, lengths, graph)
 
 
 def attend(attention, v, h):
@@ -92,9 +93,7 @@ def test_loss_and_gradients_match_the_equations(name, branches):
     words = torch.randint(WORDS, (7, 6))
     leaves = [*decoder.parameters(), *(memory.x for memory in memories)]
 
-    packed = pack(words, lengths, graph)
-    hidden = decoder(memories, packed)
-    fast = summed_cross_entropy(hidden, decoder.output, packed.targets, 0.1)
+    fast = decoder(memories, captions_of(words, lengths, graph), 0.1)
     plain = 0
     for g, row, length in zip(graph, words, lengths, strict=True):
         logits = plain_logits(name, decoder, memories, g, row[:length])
@@ -127,7 +126,7 @@ def test_stepping_and_reordering_match_the_equations(name):
 def test_samples_carry_the_gradient_of_their_own_probability(name, either_pace):
     decoder, memories = make(name)
     leaves = [*decoder.parameters(), *(memory.x for memory in memories)]
-    words, fast = sample(decoder.start(memories), 4, 6, 4, torch.device("cpu"), temperature=0.7)
+    words, fast = sample(decoder.start(memories), 4, samples=6, max_length=4, temperature=0.7)
 
     def plain_log_probability(graph, row):
         row = row[: int((row != END).sum()) + 1]
@@ -148,12 +147,11 @@ def test_bf16_gradients_point_the_same_way(name):
     decoder, memories = make(name)
     decoder.float()
     memories = [memory._replace(x=memory.x.detach().float()) for memory in memories]
-    packed = pack(torch.randint(WORDS, (4, 6)), torch.tensor([6, 2, 4, 5]), torch.arange(4))
+    packed = captions_of(torch.randint(WORDS, (4, 6)), torch.tensor([6, 2, 4, 5]), torch.arange(4))
 
     def gradient(low):
         with torch.autocast("cpu", torch.bfloat16, enabled=low):
-            hidden = decoder(memories, packed)
-            loss = summed_cross_entropy(hidden, decoder.output, packed.targets)
+            loss = decoder(memories, packed)
         return torch.cat([g.flatten() for g in torch.autograd.grad(loss, [*decoder.parameters()])])
 
     assert F.cosine_similarity(gradient(True), gradient(False), dim=0) > 0.995
@@ -161,5 +159,81 @@ def test_bf16_gradients_point_the_same_way(name):
 
 def test_a_batch_of_one_trains_under_batch_norm():
     decoder, memories = make("lstm-attention", sizes=(2,))
-    packed = pack(torch.tensor([[3, 4, 0]]), torch.tensor([3]), torch.tensor([0]))
+    packed = captions_of(torch.tensor([[3, 4, 0]]), torch.tensor([3]), torch.tensor([0]))
     torch.testing.assert_close(decoder.train()(memories, packed), decoder.eval()(memories, packed))
+
+
+def some_captions():
+    return Captions.of([[[3, 4, 5], [6]], [[7, 8]], [], [[9, 3]]])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_logits_and_log_probabilities_match_the_equations(name):
+    (decoder, memories), captions = make(name), some_captions()
+    logits = decoder.logits(memories, captions)
+    log_probs = log_probabilities(decoder.start(memories), captions, 4)
+    assert captions.length.tolist() == [4, 2, 3, 0, 0, 0, 3, 0]
+    for place in (0, 1, 2, 6):
+        words = captions.targets[place, : captions.length[place]]
+        plain = plain_logits(name, decoder, memories, place // 2, words)
+        torch.testing.assert_close(logits[place, : len(words)], plain)
+        torch.testing.assert_close(
+            log_probs[place], -F.cross_entropy(plain, words, reduction="sum")
+        )
+
+
+def losses(name):
+    """Teacher forcing and stepping, which take different fast paths, and the plain equations."""
+    (decoder, memories), captions = make(name), some_captions()
+    fast = (
+        decoder(memories, captions) - log_probabilities(decoder.start(memories), captions, 4).sum()
+    )
+    plain = 0
+    for words, length, graph in zip(*captions[1:], strict=True):
+        if length:
+            logits = plain_logits(name, decoder, memories, graph, words[:length])
+            plain = plain + 2 * F.cross_entropy(logits, words[:length], reduction="sum")
+    return fast, plain, memories[0].x, list(decoder.parameters())
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_earlier_backward_passes_leave_no_trace(name):
+    fast, plain, x, parameters = losses(name)
+    expected = torch.autograd.grad(plain, parameters)
+    torch.autograd.grad(fast, x, retain_graph=True)
+    torch.autograd.grad(fast, parameters[-1], retain_graph=True)
+    fast.backward(retain_graph=True)
+    fast.backward()
+    torch.testing.assert_close([p.grad for p in parameters], [2 * grad for grad in expected])
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_gradients_of_gradients_match_the_equations(name):
+    with sdpa_kernel(SDPBackend.MATH):  # torch's fused attention has no second derivative.
+        fast, plain, x, parameters = losses(name)
+
+    def second(loss):
+        grads = torch.autograd.grad(loss, [x, *parameters], create_graph=True)
+        penalty = sum(grad.square().sum() for grad in grads)
+        return torch.autograd.grad(loss + penalty, [x, *parameters])
+
+    torch.testing.assert_close(second(fast), second(plain))
+
+
+@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("stepping", [False, True])
+def test_a_hook_on_any_layer_is_called_and_can_change_its_result(name, stepping):
+    (decoder, memories), captions = make(name), some_captions()
+
+    def loss():
+        if stepping:
+            return -log_probabilities(decoder.start(memories), captions, 4).sum()
+        return decoder(memories, captions)
+
+    before = loss()
+    for title, layer in decoder.named_modules():
+        if list(layer.parameters(recurse=False)):
+            with layer.register_forward_hook(lambda layer, inputs, output: None):
+                torch.testing.assert_close(loss(), before)
+            with layer.register_forward_hook(lambda layer, inputs, output: 3 * output):
+                assert abs(loss() - before) > 1e-7, title

@@ -3,12 +3,11 @@ from itertools import product
 import pytest
 import torch
 
-from graphcap.decoders.config import SearchConfig
 from graphcap.decoders.sampling import sample, scheduled_inputs
 from graphcap.decoders.search import Finish, LateFusion, beam_search
 from graphcap.text.vocabulary import END, START, UNKNOWN
 
-CPU, WORDS = torch.device("cpu"), 6
+WORDS = 6
 pytestmark = pytest.mark.usefixtures("either_pace")
 
 
@@ -42,7 +41,7 @@ def tables(graphs, seed=0, **bias):
 
 
 def search(table, **settings):
-    found = beam_search(Markov(table), len(table), SearchConfig(**settings), CPU)
+    found = beam_search(Markov(table), len(table), **settings).tokens[:, 0]
     return [[word for word in row if word != END] for row in found.tolist()]
 
 
@@ -59,11 +58,36 @@ def test_a_wide_beam_finds_the_likeliest_caption(penalty):
         max(every, key=lambda w: log_probability(own, [*w, END]) / (len(w) + 1) ** penalty)
         for own in table
     ]
-    assert search(table, beam_size=120, max_words=3, length_penalty=penalty) == best
+    assert search(table, beam_size=120, max_length=3, length_penalty=penalty) == best
+
+
+@pytest.mark.parametrize("penalty", [0.0, 1.0])
+def test_n_best_lists_the_likeliest_captions_with_their_log_probabilities(penalty):
+    table = tables(6)
+    every = [[*words, END] for length in (1, 2, 3) for words in product((3, 4, 5), repeat=length)]
+    found = beam_search(
+        Markov(table), 6, beam_size=120, max_length=3, length_penalty=penalty, n_best=5
+    )
+    for own, rows, log_probs in zip(table, *found, strict=True):
+        best = sorted(every, key=lambda w: -log_probability(own, w) / len(w) ** penalty)[:5]
+        assert [[*row[row != END].tolist(), END] for row in rows] == best
+        assert log_probs.tolist() == pytest.approx([log_probability(own, w) for w in best])
+
+
+def test_unfinished_captions_fill_the_list_and_none_comes_twice():
+    table = tables(30, end=-4)
+    found = beam_search(Markov(table), 30, max_length=3, n_best=4)
+    assert found.tokens[:, 0].equal(
+        beam_search(Markov(table), 30, beam_size=4, max_length=3)[0][:, 0]
+    )
+    for own, rows, log_probs in zip(table, *found, strict=True):
+        captions = [[*row[row != END].tolist(), END] for row in rows]
+        assert len(set(map(tuple, captions))) == 4
+        assert log_probs.tolist() == pytest.approx([log_probability(own, w) for w in captions])
 
 
 def test_a_beam_of_one_is_greedy():
-    for table, found in zip(tables(20), search(tables(20), beam_size=1, max_words=8), strict=True):
+    for table, found in zip(tables(20), search(tables(20), beam_size=1, max_length=8), strict=True):
         words = [START, START]
         while words[-1] != END and len(words) < 10:
             allowed = [3, 4, 5] + [END] * (len(words) > 2)
@@ -80,7 +104,7 @@ def test_a_model_that_never_ends_gives_its_best_unfinished_caption():
     table = tables(5, end=-torch.inf)
     every = [list(words) for words in product((3, 4, 5), repeat=3)]
     best = [max(every, key=lambda words: log_probability(own, words)) for own in table]
-    assert search(table, beam_size=27, max_words=3) == best
+    assert search(table, beam_size=27, max_length=3) == best
 
 
 @pytest.mark.parametrize("length", [1, 2, 3])
@@ -96,7 +120,7 @@ def test_repeats_can_be_forbidden(length):
 
 def test_no_caption_is_empty_or_holds_a_special_word():
     table = tables(10, end=5, unknown=10)
-    drawn, _ = sample(Markov(table), 10, 20, 5, CPU)
+    drawn, _ = sample(Markov(table), 10, samples=20, max_length=5)
     assert all(words and min(words) > UNKNOWN for words in search(table))
     assert (drawn[..., 0] > UNKNOWN).all()
     assert not ((drawn == UNKNOWN) | (drawn == START)).any()
@@ -105,7 +129,7 @@ def test_no_caption_is_empty_or_holds_a_special_word():
 def test_samples_follow_the_model_independently():
     torch.manual_seed(0)
     table = tables(3, end=-torch.inf)
-    drawn, _ = sample(Markov(table), 3, 4000, 1, CPU)
+    drawn, _ = sample(Markov(table), 3, samples=4000, max_length=1)
     first, second = table[:, START, START, 3:].softmax(1), table[:, START, 3:, 3:].softmax(2)
     pairs = 3 * (drawn[..., 0] - 3) + drawn[..., 1] - 3
     shares = torch.stack([own.bincount(minlength=9) / 4000 for own in pairs])

@@ -5,12 +5,12 @@ from torch import nn
 from torch_geometric.utils import degree, scatter
 
 from graphcap import check_encoder
-from graphcap.encoders.registry import list_encoders
+from graphcap.encoders.registry import ENCODERS
 
 PYG = ["GCNConv", "SAGEConv", "GATv2Conv", "GINEConv", "TransformerConv", "RGCNConv"]
 
 
-@pytest.mark.parametrize("name", [*list_encoders(), *(f"pyg:{layer}" for layer in PYG)])
+@pytest.mark.parametrize("name", [*ENCODERS.summaries(), *(f"pyg:{layer}" for layer in PYG)])
 def test_our_encoders_pass(name):
     assert check_encoder(name) == []
 

@@ -12,7 +12,7 @@ from torch_geometric.utils import to_undirected
 from graphcap.encoders import gated_gcn, graph_transformer, pyg
 from graphcap.encoders.gat import GAT
 from graphcap.encoders.graph_transformer import GraphTransformer
-from graphcap.encoders.registry import EncoderConfig, build_encoder
+from graphcap.encoders.registry import EncoderConfig
 from graphcap.graph.geometry import pair_features
 
 with_nodes = graph_lists.filter(lambda many: sum(graph.num_nodes for graph in many))
@@ -129,7 +129,7 @@ def test_the_graph_transformer_attends_pair_by_pair(block_pairs, kept_blocks, mo
 def test_a_pyg_layer_gives_the_same_in_chunks(layer, monkeypatch, many):
     torch.manual_seed(0)
     graph = Batch.from_data_list(many)
-    encoder = build_encoder(EncoderConfig(name=f"pyg:{layer}"), 4, 3).double()
+    encoder = EncoderConfig.build(EncoderConfig(name=f"pyg:{layer}"), 4, 3).double()
     x = torch.randn(graph.num_nodes, 4).double().requires_grad_()
     whole = encoder(x, graph)
     with monkeypatch.context() as patch:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from graphcap import GraphcapError, SceneGraph
 from graphcap.encoders import gated_gcn, graph_transformer, pyg
 from graphcap.encoders.pair_blocks import plan_blocks
-from graphcap.encoders.registry import EncoderConfig, build_encoder
+from graphcap.encoders.registry import EncoderConfig
 from graphcap.graph import spatial
 
 CHANNELS = 64
@@ -25,7 +25,7 @@ def scene(*sizes):
 
 
 def encode(name, graph):
-    encoder = build_encoder(EncoderConfig(name=name), CHANNELS, graph.num_edge_types)
+    encoder = EncoderConfig.build(EncoderConfig(name=name), CHANNELS, graph.num_edge_types)
     return encoder(torch.randn(graph.num_nodes, CHANNELS, requires_grad=True), graph)
 
 

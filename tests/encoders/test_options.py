@@ -1,7 +1,7 @@
 import pytest
 
 from graphcap import GraphcapError
-from graphcap.encoders.registry import EncoderConfig, build_encoder
+from graphcap.encoders.registry import EncoderConfig
 
 SENSELESS = [
     *(("layers", value) for value in (-1, 1.5, True, "two")),
@@ -30,9 +30,9 @@ SENSELESS = [
 )
 def test_a_senseless_option_is_refused_in_one_line_by_its_key(name, key, value):
     with pytest.raises(GraphcapError, match=rf"\A.*encoder\.{key}'? = {value!r}.*\Z"):
-        build_encoder(EncoderConfig(name=name, **{key: value}), 8, 2)
+        EncoderConfig.build(EncoderConfig(name=name, **{key: value}), 8, 2)
 
 
 def test_a_whole_number_is_a_rate_and_no_layers_are_a_baseline():
-    encoder = build_encoder(EncoderConfig(name="gated-gcn", layers=0, dropout=0), 8, 2)
+    encoder = EncoderConfig.build(EncoderConfig(name="gated-gcn", layers=0, dropout=0), 8, 2)
     assert (len(encoder.layers), encoder.dropout.p) == (0, 0)

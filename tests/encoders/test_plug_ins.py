@@ -5,9 +5,8 @@ import torch
 from toy import PLUG_IN, TINY, flags
 
 from graphcap import GraphcapError, SceneGraph, register_encoder
-from graphcap.encoders import registry
-from graphcap.encoders.registry import EncoderConfig, build_encoder, find_encoder
-from graphcap.encoders.sources import source_digest
+from graphcap.encoders.registry import ENCODERS, EncoderConfig
+from graphcap.runs.sources import source_digest
 
 
 @pytest.fixture
@@ -65,7 +64,7 @@ def test_loading_a_run_never_runs_the_code_that_it_names(store, cli, tmp_path):
     ["pyg:GATv2Conv", "pyg:GINEConv", "pyg:TransformerConv", "pyg:RGCNConv", "graph-transformer"],
 )
 def test_layers_that_take_edge_labels_get_them(name):
-    encoder, x = build_encoder(EncoderConfig(name=name), 8, 2).eval(), torch.randn(3, 8)
+    encoder, x = EncoderConfig.build(EncoderConfig(name=name), 8, 2).eval(), torch.randn(3, 8)
     graph = SceneGraph.collate([SceneGraph.from_names("abc", [(0, "on", 2), (1, "by", 2)])])
     assert not torch.allclose(
         encoder(x, graph), encoder(x, graph.replace(edge_type=1 - graph.edge_type))
@@ -74,13 +73,13 @@ def test_layers_that_take_edge_labels_get_them(name):
 
 def test_a_misspelt_option_of_a_pyg_layer_is_not_swallowed():
     with pytest.raises(GraphcapError, match="Did you mean 'heads'"):
-        build_encoder(EncoderConfig(name="pyg:GATv2Conv", head=2), 8, 2)
+        EncoderConfig.build(EncoderConfig(name="pyg:GATv2Conv", head=2), 8, 2)
 
 
 def test_registering(monkeypatch):
-    monkeypatch.setattr(registry, "_registered", {})
+    monkeypatch.setattr(ENCODERS, "_registered", {})
     register_encoder("ours")(torch.nn.Identity)
-    assert find_encoder("ours") is torch.nn.Identity
+    assert ENCODERS.find("ours") is torch.nn.Identity
     with pytest.raises(GraphcapError, match="already"):
         register_encoder("gat")(torch.nn.Identity)
 
@@ -90,5 +89,5 @@ def test_a_plug_ins_digest_follows_the_files_that_it_imports(tmp_path):
     digests = []
     for name, text in (("my_layers", "A = 1"), ("unrelated", "B = 1"), ("my_layers", "A = 2")):
         (tmp_path / f"{name}.py").write_text(text)
-        digests.append(source_digest(f"{tmp_path}/mine.py:Mine"))
+        digests.append(source_digest(ENCODERS, f"{tmp_path}/mine.py:Mine"))
     assert digests[0] == digests[1] != digests[2]

@@ -4,8 +4,8 @@ from graph_strategies import NAMES, assert_same_graphs, graph_lists
 from hypothesis import given
 
 from graphcap import SceneGraph
-from graphcap.captioning.config import CaptionerConfig
-from graphcap.captioning.model import Captioner
+from graphcap.captioning.branch import Branch
+from graphcap.captioning.config import CaptioningConfig
 
 VIEWS = ["edge-as-node", "semantic", "spatial", "scene"]
 CONTROLS = ["no-edges", "rewired", "shuffled-labels"]
@@ -13,8 +13,8 @@ CONTROLS = ["no-edges", "rewired", "shuffled-labels"]
 
 def seen(view, control, graphs):
     nodes = {"inputs": ["labels"], "channels": 2}
-    config = CaptionerConfig(view=view, control=control, nodes=nodes, decoder={"hidden": 2})
-    return Captioner(config, NAMES, 0, 4).branches[0].seen(SceneGraph.collate(graphs))
+    config = CaptioningConfig(view=view, control=control, nodes=nodes)
+    return Branch(config, view, NAMES, 0).seen(SceneGraph.collate(graphs))
 
 
 @pytest.mark.parametrize("control", CONTROLS)

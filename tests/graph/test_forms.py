@@ -7,8 +7,9 @@ from torch_geometric.data import Batch
 from graphcap import SceneGraph
 from graphcap.graph.edge_as_node import from_edge_as_node, to_edge_as_node
 from graphcap.graph.networkx import from_networkx, to_networkx
+from graphcap.graph.transforms import VIEWS, make_view
 from graphcap.graph.triplets import from_triplets, to_triplets
-from graphcap.graph.views import make_view
+from graphcap.graph.views import Scene
 
 ROUND_TRIPS = {
     "triplets": lambda graph: from_triplets(to_triplets(graph)),
@@ -33,7 +34,7 @@ def test_a_round_trip_loses_nothing_of_a_batch(form, many):
 @pytest.mark.parametrize("name", ["edge-as-node", "semantic", "spatial", "scene"])
 @given(many=graph_lists)
 def test_a_view_of_a_batch_is_the_batch_of_views(name, many):
-    view = make_view(name, attributes=True)
+    view = make_view(VIEWS, name, many[0], attributes=True)
     assert_same_graphs(view(Batch.from_data_list(many)), [view(graph) for graph in many])
     assert view(many[0]).names == view.names(many[0].names)
 
@@ -57,7 +58,7 @@ def test_triplets_unpack_as_in_the_paper(rider):
 
 
 def test_the_scene_view_has_both_kinds_of_edge(rider):
-    assert make_view("scene")(rider).relations() == [
+    assert Scene()(rider).relations() == [
         (0, "ride", 1),
         (0, "towards 270-315 degrees", 1),
         (1, "towards 90-135 degrees", 0),

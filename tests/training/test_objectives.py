@@ -1,16 +1,15 @@
 import json
 
-import numpy as np
 import pytest
 import torch
 from toy import REWARDED, TINY_DETECTOR, TINY_RELATIONS, write
 
 from graphcap import SceneGraph, evaluate, prepare, train
-from graphcap.captioning.self_critical import Reward
+from graphcap.captioning.rewards import CiderReward
 from graphcap.data.store import Store
 from graphcap.relations.objective import RelationObjective
 from graphcap.relations.run import RelationRun
-from graphcap.text.vocabulary import END, SPECIAL_WORDS
+from graphcap.text.tokenizer import DEFAULT_TOKENIZER
 
 
 @pytest.mark.parametrize("baseline", ["greedy", "leave-one-out"])
@@ -22,10 +21,9 @@ def test_self_critical_training_raises_the_reward(baseline, store, beginner, tmp
 
 
 def test_the_end_token_counts_in_the_reward():
-    words = (*SPECIAL_WORDS, "a", "dog", "on", "cup")
-    reward = Reward([[["a", "dog", "on", "a", "cup"]]], Reward.frequencies_of([[["x"]], [["y"]]]))
+    reward, references = CiderReward([["x"], ["y"]], DEFAULT_TOKENIZER, 20), ["a dog on a cup"]
     # Equal as far as n-grams of words go, but only the first stops where the reference does.
-    ((finished, cut_short),) = reward(np.array([[[5, 3, 6, END], [3, 4, 5, END]]]), words)
+    finished, cut_short = reward(["on a cup", "a dog on"], [references] * 2, [])
     assert finished > 1.2 * cut_short > 0
 
 

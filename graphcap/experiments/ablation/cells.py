@@ -15,6 +15,7 @@ from graphcap.experiments.ablation.grid import System
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.training import train
 from graphcap.runs.folder import is_run, read_json, read_manifest
+from graphcap.runs.plug_ins import plug_ins
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import sole_writer, write_json
 from graphcap.runtime.settings import override
@@ -131,15 +132,15 @@ class Cell:
 
     def _train_and_score(self, device: str | None) -> None:
         (self.folder / _ERROR_FILE).unlink(missing_ok=True)
-        encoder = self.system.encoder
+        own = plug_ins(self.values)
         self._check_unchanged()
         resume = is_run(self.run)
         preset = None if resume else self.values
-        trained = train(self.data, self.run, preset, encoder, (), resume, self.init, device=device)
+        trained = train(self.data, self.run, preset, None, own, resume, self.init, device=device)
         self._check_unchanged()
 
         model, test = (
-            Ensemble.load(self.run, device, encoder),
+            Ensemble.load(self.run, device, overrides=own),
             CaptionTest([Store(self.data)], self.split),
         )
         start = time.perf_counter()
@@ -149,7 +150,7 @@ class Cell:
         result: Scored = {
             "metrics": self.metrics,
             "scores": scores.scores | test.grounding(captions),
-            "notes": scores.notes + model.report_names(),
+            "notes": [*scores.notes, *test.notes, *model.report_names()],
             "parameters": trained["parameters"],
             "training_seconds": trained["seconds"],
             "captions_per_second": len(captions) / seconds,

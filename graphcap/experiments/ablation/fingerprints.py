@@ -9,9 +9,12 @@ from typing import Any
 import graphcap
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.data.store import Store
-from graphcap.encoders.sources import files_digest, library_digest, source_digest
+from graphcap.decoders.registry import DECODERS
+from graphcap.encoders.registry import ENCODERS
+from graphcap.graph.transforms import TRANSFORMS, VIEWS
 from graphcap.runs.folder import WEIGHTS_FILE
 from graphcap.runs.saved_config import FORMAT_1_KEYS, read_whole_config
+from graphcap.runs.sources import files_digest, library_digest, source_digest
 from graphcap.runtime.settings import flatten, override
 
 # A cell reads a finished store, and only its own encoder.
@@ -39,6 +42,9 @@ def fingerprint(values: dict[str, Any], data: Path, init: Path | None) -> str:
     config = CaptioningConfig.resolve(values)
     settings = config.model_dump(exclude={"train": {"checkpoint_every", "seed"}})
     more = [_shared_code_digest(), library_digest(config.encoder.name)]
+    parts = [(DECODERS, config.decoder.name), *((VIEWS, view) for view in config.views)]
+    parts += [(TRANSFORMS, transform) for transform in config.transforms]
+    more += [source_digest(*part) for part in parts]
     store = Store(data)
     if store.manifest.format_version == 1 and len(store.features):  # Its digest omits them.
         more.append(_features_digest(data.resolve(), store.features.path.stat().st_mtime_ns))
@@ -66,7 +72,7 @@ def _digest(
     settings: dict[str, Any], encoder: str, data: Path, init: Path | None, more: list[str]
 ) -> str:
     manifest = Store(data).manifest
-    parts = [settings, manifest.digest, manifest.extractor, source_digest(encoder), *more]
+    parts = [settings, manifest.digest, manifest.extractor, source_digest(ENCODERS, encoder), *more]
     digest = blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=16)
     if init:
         digest.update((init / WEIGHTS_FILE).read_bytes())

@@ -12,7 +12,8 @@ from graphcap.encoders.registry import option_names
 from graphcap.graph.controls import Control
 from graphcap.presets import overlay
 from graphcap.runtime.errors import GraphcapError, unknown_name
-from graphcap.runtime.settings import override, parse_overrides
+from graphcap.runtime.registry import split_options
+from graphcap.runtime.settings import override, parse_overrides, split_list
 
 Variations = Mapping[str, Sequence[Any]] | Sequence[str]
 """Config keys with the values to try, or `KEY=A,B` strings as `--vary` takes them."""
@@ -36,25 +37,7 @@ class System:
         return str(CaptioningConfig.resolve(self.values).encoder.name)
 
 
-def split_list(text: str) -> list[str]:
-    """Splits at the commas that are outside brackets."""
-    parts, depth = [""], 0
-    for character in text:
-        depth += (character == "[") - (character == "]")
-        if character == "," and not depth:
-            parts.append("")
-        else:
-            parts[-1] += character
-    return [part.strip() for part in parts if part.strip()]
-
-
-def _parse_encoder(text: str) -> tuple[str, dict[str, Any]]:
-    """`gat[heads=4,layers=1]` as its name and its options."""
-    match = re.fullmatch(r"(.*?)\[(.*)\]", text)
-    return (match[1], parse_overrides(split_list(match[2]))) if match else (text, {})
-
-
-def _parse_variations(variations: Variations) -> dict[str, Sequence[Any]]:
+def parse_variations(variations: Variations) -> dict[str, Sequence[Any]]:
     if isinstance(variations, Mapping):
         return dict(variations)
     parsed: dict[str, Sequence[Any]] = {}
@@ -79,11 +62,11 @@ def make_systems(
     """
     for control in set(controls) - set(get_args(Control)):
         raise unknown_name("control", control, get_args(Control))
-    varied, systems = _parse_variations(variations), {}
+    varied, systems = parse_variations(variations), {}
     default = changes.get("encoder.name") or CaptioningConfig.resolve(base).encoder.name
     unused = {key for key in (*changes, *varied) if key.startswith("encoder.")} - {"encoder.name"}
     for text, chosen in product(encoders or [default], product(*varied.values())):
-        encoder, options = _parse_encoder(text)
+        encoder, options = split_options(text)
         point = dict(zip(varied, chosen, strict=True))
         own = _taken_by(encoder, changes | point)
         unused -= own.keys()

@@ -7,19 +7,25 @@ from pathlib import Path
 from typing import Any
 
 from graphcap.captioning.config import CaptioningConfig
-from graphcap.captioning.run import CaptioningRun
 from graphcap.data.store import Store, read_versioned
 from graphcap.experiments.ablation.cells import Cell
 from graphcap.experiments.ablation.comparison import compare
-from graphcap.experiments.ablation.grid import Variations, make_systems, split_list
+from graphcap.experiments.ablation.grid import (
+    Variations,
+    make_systems,
+    parse_variations,
+    split_list,
+)
 from graphcap.experiments.ablation.workers import complete_cells
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.evaluation import stored_recipe
 from graphcap.experiments.overlap import training_overlap
 from graphcap.experiments.request import starting_values
 from graphcap.metrics.captions import SCORE_KEYS, parse_metrics
+from graphcap.presets import preset_values
 from graphcap.runs.base import load_tensors
 from graphcap.runs.folder import WEIGHTS_FILE
+from graphcap.runs.plug_ins import TRAINING_KEYS, plug_ins, require_offered
 from graphcap.runs.saved_config import read_whole_config
 from graphcap.runtime.errors import GraphcapError, unknown_name
 from graphcap.runtime.outputs import STUDY, sole_writer, write_json
@@ -75,8 +81,10 @@ class Ablation:
             raise GraphcapError(f"An ablation compares single captioners, and {preset} is not one.")
         if origin:
             load_tensors(origin / WEIGHTS_FILE)  # One message, and not one for each cell.
-        if origin and not encoders:  # Only the user may name code to import, never a run.
-            CaptioningRun.check_encoder(CaptioningConfig.resolve(base), None, origin)
+        if origin:  # Only the user may name code to import, never a run.
+            offered = [*changes, *parse_variations(vary), *["encoder.name"] * bool(encoders)]
+            offered += plug_ins(preset_values(preset or {}))
+            require_offered(base, offered, origin, TRAINING_KEYS)
         base = override(base, {"train.patience": 0})  # Early stopping would make budgets unequal.
         first_seed = changes.pop("train.seed", 0)
         self.systems = make_systems(base, changes, _listed(encoders), vary, _listed(controls))

@@ -1,16 +1,21 @@
-"""The source code behind an encoder, so that an ablation notices when it has changed."""
+"""The source code behind a part, so that an ablation notices when it has changed."""
 
 import ast
 import inspect
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
+from typing import Any
 
 import torch_geometric
 
-from graphcap.encoders.registry import find_encoder, is_built_in
+from graphcap.encoders.registry import ENCODERS, is_own
+from graphcap.runs.plug_ins import part_names
+from graphcap.runtime.registry import Registry, split_options
+from graphcap.runtime.settings import split_list
 
 
 def files_digest(files: Iterable[Path]) -> str:
@@ -19,38 +24,36 @@ def files_digest(files: Iterable[Path]) -> str:
 
 def library_digest(name: str) -> str:
     """Covers what an encoder takes from this package and from PyG. A plug-in may take anything."""
-    if name.startswith("pyg:"):
-        from graphcap.encoders import pyg
-
-        layer = pyg.find_layer(name.removeprefix("pyg:"))
-        files = [Path(inspect.getfile(part)) for part in (pyg, layer)]
-    elif is_built_in(name):
-        files = [Path(inspect.getfile(find_encoder(name)))]
+    folder = Path(__file__).parents[1] / "encoders"
+    if is_own(name):
+        encoder = ENCODERS.find(name)
+        parts = [encoder.func, *encoder.args] if isinstance(encoder, partial) else [encoder]
+        files = [Path(inspect.getfile(part)) for part in parts]
     else:
-        files = list(Path(__file__).parent.glob("*.py"))
-    # The modules of this package that those import.
+        files = list(folder.glob("*.py"))
+    # The modules of that package that those import.
     text = b"".join(file.read_bytes() for file in files)
-    files += [
-        f for f in Path(__file__).parent.glob("*.py") if f"encoders.{f.stem} ".encode() in text
-    ]
-    return files_digest({*files, Path(inspect.getfile(find_encoder))}) + torch_geometric.__version__
+    files += [f for f in folder.glob("*.py") if f"encoders.{f.stem} ".encode() in text]
+    shared = folder / "registry.py", folder / "contract.py"
+    return files_digest({*files, *shared}) + torch_geometric.__version__
 
 
-def plug_in_files(names: str | None) -> set[Path]:
-    """The files that `--encoder a.py:A,b.py:B` reads, found without running them."""
+def plug_in_files(*values: Any) -> set[Path]:
+    """The files that values such as `a.py:A,b.py:B` read, found without running them."""
     found: set[Path] = set()
-    for name in (names or "").split(","):
-        if (file := Path(name.rpartition(":")[0])).is_file():
-            with suppress(SyntaxError):  # Importing it will say so.
-                _with_neighbours(file, found)
+    for name in (name for value in values for name in part_names(value or [])):
+        for part in split_list(name):
+            if (file := Path(split_options(part)[0].rpartition(":")[0])).is_file():
+                with suppress(SyntaxError):  # Importing it will say so.
+                    _with_neighbours(file, found)
     return found
 
 
-def source_digest(name: str) -> str:
+def source_digest(registry: Registry, name: str) -> str:
     """Covers a plug-in's whole package, or its file and the neighbours that this imports."""
-    if is_built_in(name):
+    if registry.is_built_in(name) or name.startswith(("pyg:", "hf:")):
         return ""
-    factory = find_encoder(name)
+    factory = registry.find(name)
     package = sys.modules[factory.__module__.partition(".")[0]]
     if hasattr(package, "__path__"):
         files = {file for folder in package.__path__ for file in Path(folder).rglob("*.py")}

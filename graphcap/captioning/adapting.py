@@ -1,0 +1,68 @@
+"""Starts a captioner from another's weights, with the labels that the new data adds."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphcap.captioning.config import CaptioningConfig
+from graphcap.captioning.model import Captioner
+from graphcap.captioning.settling import commonest
+from graphcap.data.store import Store
+from graphcap.graph.labels import Labels
+from graphcap.runs.names import names_in
+
+
+def adapted(start: Captioner, store: Store, examples: np.ndarray) -> Captioner:
+    """A model with `start`'s weights, the labels of both, and at most `text.commonest` words."""
+    config: CaptioningConfig = start.config
+    found, known = names_in(store, examples, config.nodes.min_count), start.names
+    if not config.uses_relations(len(found.predicates) > 1):
+        found = Labels(found.objects, (), found.attributes)
+    if not config.nodes.attributes:
+        found = Labels(found.objects, found.predicates)
+    names, words = Labels.union([known, found]), commonest(config, start.words)
+    if (names, words) == (known, start.words):
+        return start
+    model = Captioner(config, start.manifest, names, words, start.folder)
+    weights = model.state_dict()
+    for key, old in start.state_dict().items():
+        if old.shape == weights[key].shape:
+            weights[key].copy_(old)
+        elif key.startswith("decoder."):  # The words that are kept come first.
+            weights[key].copy_(old[tuple(map(slice, weights[key].shape))])
+        else:
+            _, branch, part, *_ = key.split(".")
+            kind = "objects" if part == "embedding" else "predicates"
+            lists = (getattr(own.branches[int(branch)].names, kind) for own in (start, model))
+            _copy_by_name(old, weights[key], *lists)
+    return model
+
+
+def _copy_by_name(old: Tensor, new: Tensor, before: Sequence[str], after: Sequence[str]) -> None:
+    """Fills a weight that has a slice for each label.
+
+    It may hold several blocks of them, as for both directions of an edge, and then further slices,
+    as for a self-loop. A weight of any other form stays as it was made.
+    """
+    dim, *others = (d for d in range(old.dim()) if old.size(d) != new.size(d))
+    blocks, rest = divmod(new.size(dim) - old.size(dim), len(after) - len(before) or old.numel())
+    further = old.size(dim) - blocks * len(before)
+    if others or rest or further < 0:
+        return
+    place = {name: index for index, name in enumerate(_numbered(after))}
+    moved = [place[name] for name in _numbered(before)]
+    places = [block * len(after) + index for block in range(blocks) for index in moved]
+    places += range(blocks * len(after), new.size(dim))
+    new.index_copy_(dim, torch.tensor(places, device=new.device), old)
+
+
+def _numbered(names: Sequence[str]) -> list[tuple[str, int]]:
+    """In edge-as-node form, "light" may be both an object and an attribute."""
+    seen, numbered = Counter[str](), []
+    for name in names:
+        numbered.append((name, seen[name]))
+        seen[name] += 1
+    return numbered

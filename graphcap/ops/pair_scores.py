@@ -1,0 +1,44 @@
+"""The scores of additive attention, for some (row, node) pairs."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from graphcap.ops.autograd import plain_gradients
+
+
+def pair_scores(keys: Tensor, queries: Tensor, w: Tensor, node: Tensor, row: Tensor) -> Tensor:
+    """[pairs]: w · tanh(keys[node] + queries[row]), with one pair-sized tensor for the gradient."""
+    return _PairScores.apply(keys, queries, w, node, row)
+
+
+def _plain(keys: Tensor, queries: Tensor, w: Tensor, node: Tensor, row: Tensor) -> Tensor:
+    return (keys[node] + queries[row]).tanh().to(w.dtype) @ w
+
+
+class _PairScores(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, keys: Tensor, queries: Tensor, w: Tensor, node: Tensor, row: Tensor
+    ) -> Tensor:
+        hidden = keys.index_select(0, node).add_(queries.index_select(0, row)).tanh_()
+        ctx.save_for_backward(hidden, keys, queries, w, node, row)
+        return (hidden @ w.to(hidden.dtype)).to(w.dtype)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        hidden, *inputs = ctx.saved_tensors
+        if torch.is_grad_enabled():
+            return tuple(plain_gradients(_plain, inputs, grad))
+        (keys, queries, w, node, row), grad = inputs, grad.to(hidden.dtype)
+        pair_grad = torch.ops.aten.tanh_backward(grad[:, None].expand_as(hidden), hidden)
+
+        def summed(owner: Tensor, size: int) -> Tensor:
+            owner, order = owner.sort(stable=True)
+            starts = torch.searchsorted(owner, torch.arange(size, device=owner.device))
+            return F.embedding_bag(order, pair_grad, starts, mode="sum").mul_(w.to(grad.dtype))
+
+        w_grad = (grad[None] @ hidden)[0].to(w.dtype)
+        return summed(node, len(keys)), summed(row, len(queries)), w_grad, None, None

@@ -1,0 +1,45 @@
+"""A run may name code from outside graphcap, which is imported only if the user names it too."""
+
+import shlex
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.registry import Reference, names_code
+from graphcap.runtime.settings import flatten, split_list
+
+MODEL_KEYS = ("encoder.name", "decoder.name", "view", "second_view", "transforms")
+TRAINING_KEYS = (*MODEL_KEYS, "loss.reward")
+
+
+def part_names(value: Any) -> list[str]:
+    """The parts that a config value names."""
+    if isinstance(value, str) and value.startswith("["):
+        return split_list(value[1:-1])
+    return [Reference.to(part) for part in (value if isinstance(value, list | tuple) else [value])]
+
+
+def plug_ins(values: Mapping[str, Any], keys: Iterable[str] = TRAINING_KEYS) -> dict[str, Any]:
+    """Those of these settings that name such code."""
+    flat = dict(flatten(values))
+    return {k: flat[k] for k in keys if flat.get(k) and any(map(names_code, part_names(flat[k])))}
+
+
+def require_offered(
+    values: Mapping[str, Any], offered: Iterable[str], run: Path, keys: Iterable[str] = MODEL_KEYS
+) -> None:
+    """Refuses settings from `run` that name code, unless the user has `offered` those keys."""
+    missing = {k: v for k, v in plug_ins(values, keys).items() if k not in set(offered)}
+    if flags := [_flag(key, value) for key, value in missing.items()]:
+        raise GraphcapError(
+            f"{run} was trained with code from outside graphcap, and loading a run never imports "
+            f"code by itself. If you trust it, add: {' '.join(flags)}"
+        )
+
+
+def _flag(key: str, value: Any) -> str:
+    if key == "encoder.name":
+        return f"--encoder {shlex.quote(value)}"
+    text = value if isinstance(value, str) else f"[{','.join(value)}]"
+    return f"--set {shlex.quote(f'{key}={text}')}"
