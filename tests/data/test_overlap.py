@@ -107,7 +107,7 @@ def test_a_missing_or_damaged_record_is_unknown_and_stays_so(text, tmp_path):
     store, later = stored(tmp_path), tmp_path / "store"
     if text is not None:
         (tmp_path / "trained_on.json").write_text(text)
-    write_trained_on(later, store, store.split("train"), init=tmp_path)
+    write_trained_on(later, record_images(store, store.split("train"), init=tmp_path))
     for run in (tmp_path, later):
         counts, (note,) = training_overlap(store, store.split("test"), [run], [])
         assert counts == {"model": None} and "unknown" in note
