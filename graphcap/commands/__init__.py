@@ -1,0 +1,1 @@
+"""The commands that run a part of the library and hand its results to `report`."""
