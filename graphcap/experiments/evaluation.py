@@ -16,7 +16,7 @@ from graphcap.metrics.captions import DEFAULT_METRICS, parse_metrics
 from graphcap.pipeline import Pipeline
 from graphcap.relations.run import RelationRun
 from graphcap.runs.folder import read_manifest, run_folder
-from graphcap.runs.recipe import Recipe, RelationStep
+from graphcap.runs.recipe import Recipe
 from graphcap.runs.sources import plug_in_files
 from graphcap.runtime.distributed import is_first, join_launch
 from graphcap.runtime.errors import GraphcapError
@@ -74,8 +74,7 @@ def evaluate(
         result = evaluate_relations(relations, store, split, modes, unique_triplets, detector)
         indices = related_images(store, split)
         if result.keys() & set(MODES):
-            recipes = [relations.recipe.model_copy(update={"detected": True})]
-            recipes[0].detector.model = detector or recipes[0].detector.model
+            recipes = [relations.recipe.on_photos().with_detector(detector)]
     elif task == DetectionRun.task:
         indices = with_photos(store, store.split(split))
         scores = DetectionRun.load(folder, device, overrides=overrides).average_precision(
@@ -108,15 +107,11 @@ def evaluate(
 
 def stored_recipe(config: CaptioningConfig, store: Store) -> Recipe:
     """The steps that made what a captioner reads of a store's graphs."""
-    return _as_read(Recipe.resolve(store.manifest.recipe or {}).within(store.root), config)
+    return _as_read(Recipe.recorded(store.manifest.recipe, store.root), config)
 
 
 def _as_read(recipe: Recipe, config: CaptioningConfig) -> Recipe:
-    return (
-        recipe
-        if config.uses_relations()
-        else recipe.model_copy(update={"relations": RelationStep()})
-    )
+    return recipe if config.uses_relations() else recipe.without_relations()
 
 
 def captioner_overlap(
@@ -127,9 +122,7 @@ def captioner_overlap(
         recipes = [stored_recipe(run.config, test.inputs_of(run)[0]) for run in model.members]
     else:
         recipes = [
-            _as_read(
-                recipe.model_copy(update={"detected": recipe.features.kind != "grid"}), run.config
-            )
+            _as_read(recipe.on_photos(), run.config)
             for run, recipe in zip(model.members, photo_recipes, strict=True)
         ]
     runs = [run.folder for run in model.members if run.folder]

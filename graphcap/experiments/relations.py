@@ -11,7 +11,6 @@ from graphcap.metrics.recall import Outcome
 from graphcap.pipeline.builder import GraphBuilder, PhotoBatch
 from graphcap.relations.run import RelationRun
 from graphcap.relations.scoring import RecallJudge
-from graphcap.runs.recipe import RelationStep
 from graphcap.runtime.distributed import map_shared
 from graphcap.runtime.errors import GraphcapError, unknown_name
 from graphcap.runtime.progress import track
@@ -66,9 +65,7 @@ def _from_photos(
     unique: bool,
     detector: str | None,
 ) -> dict[str, Any]:
-    recipe = run.recipe
-    recipe.detector.model, recipe.relations = detector or recipe.detector.model, RelationStep()
-    builder = GraphBuilder(recipe, run.device)
+    builder = GraphBuilder(run.recipe.with_detector(detector).without_relations(), run.device)
     builder.relations = run
     judge = RecallJudge(store, run.names, unique)
 

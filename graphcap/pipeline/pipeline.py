@@ -25,7 +25,7 @@ from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import GraphcapError, some
 from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.runtime.progress import track
-from graphcap.runtime.settings import Overrides, override, parse_overrides
+from graphcap.runtime.settings import Overrides, parse_overrides
 from graphcap.vision.finder import PhotoFinder
 from graphcap.vision.photos import Photo, load_batches
 
@@ -97,15 +97,15 @@ class Pipeline:
         self.recipes = [self._recipe(run) for run in self.model.members]
 
     def _recipe(self, run: Captioner) -> Recipe:
-        recipe = run.recipe
+        """The run's recipe, less what it does not read, and with the user's changes."""
+        recipe, changes = run.recipe, dict[str, Any]({"features.union": False})
         if not recipe.detected:
-            recipe.detector.min_score = run.config.pruning.min_score or 0.0
+            changes["detector.min_score"] = run.config.pruning.min_score or 0.0
         if run.uses_relations and recipe.relations.model is None:
-            recipe.relations.model = "bundled"
+            changes["relations.model"] = "bundled"
         if run.manifest.extractor is None:
-            recipe.features.kind = "none"
-        recipe.features.union = False
-        return Recipe.resolve(override(recipe.model_dump(), self._recipe_changes))
+            changes["features.kind"] = "none"
+        return recipe.changed(changes | self._recipe_changes)
 
     @cached_property
     def builders(self) -> list[GraphBuilder]:

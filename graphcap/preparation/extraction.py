@@ -32,9 +32,7 @@ class Extraction:
 
     def __init__(self, folder: Path, recipe: Recipe, fingerprint: str, device: str | None) -> None:
         self.builder = builder = GraphBuilder(recipe, pick_device(join_launch(device)))
-        self.recipe = recipe.model_copy(deep=True)
-        if builder.relations:
-            self.recipe.relations.model = str(builder.relations.folder)
+        self.recipe = recipe.with_relations(builder.relations.folder if builder.relations else None)
         self.extractor = None if recipe.features.kind == "none" else builder.extractor_name
         self.detects = recipe.replaces_objects
         self.reads_photos = self.detects or builder.needs_photos

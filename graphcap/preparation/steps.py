@@ -11,7 +11,7 @@ from graphcap.runtime.errors import GraphcapError
 def inherited_recipe(stores: Sequence[Store]) -> Recipe | None:
     for store in stores:
         if store.manifest.recipe:
-            return Recipe.resolve(store.manifest.recipe).within(store.root)
+            return Recipe.recorded(store.manifest.recipe, store.root)
     return None
 
 
@@ -23,12 +23,12 @@ def steps_to_run(
     has_features: bool,
 ) -> Recipe | None:
     """Photos bring features, and objects too where the files have none."""
-    features, asked = config.features.model_copy(), bool(config.features.model_fields_set)
+    features, asked = config.features, bool(config.features.model_fields_set)
     detected = config.boxes == "detected" or (has_photos and not has_objects)
     if not has_photos:
         if detected or (asked and features.kind != "none"):
             raise GraphcapError("Detections and features come from photos. Add --images FOLDER.")
-        features.kind = "none"
+        features = features.model_copy(update={"kind": "none"})
     elif has_features and not asked:
         # A store's features are completed by its own extractor. Those from files stay as they are.
         features = (earlier or Recipe()).features
@@ -48,14 +48,4 @@ def steps_to_run(
 
 
 def combined_recipe(earlier: Recipe | None, steps: Recipe) -> Recipe:
-    """The steps that have just run, with those of an input store whose results are still there."""
-    if earlier is None or steps.replaces_objects:
-        return steps
-    # The objects are still the earlier ones, with or without their duplicates.
-    kept = {"drop_duplicates": earlier.detector.drop_duplicates} if earlier.detected else {}
-    return Recipe(
-        detected=earlier.detected,
-        detector=steps.detector.model_copy(update=kept),
-        features=earlier.features if steps.features.kind == "none" else steps.features,
-        relations=steps.relations if steps.relations.model else earlier.relations,
-    )
+    return earlier.followed_by(steps) if earlier else steps

@@ -34,7 +34,7 @@ def export(
         if relations:
             find_task(RELATIONS).run.load(relations, "cpu")
             shutil.rmtree(draft / RELATIONS_FOLDER, ignore_errors=True)
-            recipe = Recipe.resolve(manifest.recipe or {}, {"relations.model": str(relations)})
+            recipe = Recipe.recorded(manifest.recipe, run).with_relations(relations)
             manifest.recipe = files.carry(recipe, draft)
             files.write_manifest(draft, manifest)
         for path in list(draft.rglob(files.WEIGHTS_FILE)):
@@ -46,9 +46,7 @@ def export(
 def _check_whole(run: Path) -> None:
     """Loads a run and those inside it, as far as that takes no plug-in and no download."""
     config, manifest = read_whole_config(run), files.read_manifest(run)
-    recipe = Recipe.resolve(manifest.recipe or {})
-    steps = {DETECTOR_FOLDER: recipe.detector.model, RELATIONS_FOLDER: recipe.relations.model}
-    parts = [run / name for name, model in steps.items() if model == name]
+    parts = [run / step for step in Recipe.resolve(manifest.recipe or {}).carried]
     if manifest.task == FUSION:
         parts += [files.member_folder(run, place) for place in range(len(config["members"]))]
     elif manifest.task == RELATIONS or (manifest.task == CAPTIONING and _is_plain(config)):

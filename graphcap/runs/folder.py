@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from graphcap import __version__
 from graphcap.data.store import read_versioned
-from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
+from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import RUN, own_files, recover, write_json
 
@@ -102,9 +102,8 @@ def copy_run(source: Path, target: Path) -> None:
 
 def carry(recipe: Recipe, folder: Path) -> dict[str, Any]:
     """Copies the recipe's runs into `folder`, which then needs no other, and returns its record."""
-    recipe = recipe.model_copy(deep=True)
-    for step, name in ((recipe.detector, DETECTOR_FOLDER), (recipe.relations, RELATIONS_FOLDER)):
-        if step.model and is_run(Path(step.model)):
-            copy_run(Path(step.model), folder / name)
-            step.model = name
+    for step, model in recipe.models.items():
+        if model and is_run(Path(model)):
+            copy_run(Path(model), folder / step)
+            recipe = recipe.changed({f"{step}.model": step})
     return recipe.model_dump(exclude_none=True)

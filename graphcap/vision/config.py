@@ -2,7 +2,7 @@
 
 from typing import ClassVar, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from graphcap.runtime.settings import Precision, Settings
 
@@ -10,6 +10,8 @@ USUAL_SIZE = 448
 
 
 class DetectorConfig(Settings):
+    model_config = ConfigDict(frozen=True)
+
     model: str = "facebook/detr-resnet-50"
     """A Hugging Face detection model, a folder that holds one, or a detector run."""
     min_score: float = Field(default=0.0, ge=0, le=1)
@@ -40,6 +42,8 @@ class BackboneConfig(Settings):
 
 class FeatureConfig(BackboneConfig):
     """With `backbone = "detector"`, features come from the detector's own pass."""
+
+    model_config = ConfigDict(frozen=True)
 
     kind: Literal["regions", "grid", "none"] = "regions"
     union: bool = False
