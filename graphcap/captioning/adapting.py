@@ -27,17 +27,19 @@ def adapted(start: Captioner, store: Store, examples: np.ndarray) -> Captioner:
     if (names, words) == (known, start.words):
         return start
     model = Captioner(config, start.manifest, names, words, start.folder)
-    weights = model.state_dict()
-    for key, old in start.state_dict().items():
-        if old.shape == weights[key].shape:
-            weights[key].copy_(old)
-        elif key.startswith("decoder."):  # The words that are kept come first.
-            weights[key].copy_(old[tuple(map(slice, weights[key].shape))])
+    weights, initial = start.state_dict(), model.state_dict()
+    for key, old in weights.items():
+        if (new := initial.get(key, old)).shape == old.shape:
+            continue
+        if key.startswith("decoder."):  # The words that are kept come first.
+            weights[key] = old[tuple(map(slice, new.shape))]
         else:
             _, branch, part, *_ = key.split(".")
             kind = "objects" if part == "embedding" else "predicates"
             lists = (getattr(own.branches[int(branch)].names, kind) for own in (start, model))
-            _copy_by_name(old, weights[key], *lists)
+            _copy_by_name(old, new, *lists)
+            weights[key] = new
+    model.load_state_dict(weights)
     return model
 
 

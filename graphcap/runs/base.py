@@ -1,7 +1,8 @@
 """What every kind of run has: a config, label names and a model, saved in a folder."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -9,8 +10,8 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import msgspec
 import numpy as np
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file, save_model
 from torch import Tensor, nn
 
 from graphcap.data.store import Store
@@ -30,28 +31,59 @@ C = TypeVar("C", bound=Settings)
 M = TypeVar("M", bound=nn.Module)
 
 
-def save_tensors(path: Path, tensors: dict[str, Tensor], note: str | None = None) -> None:
-    plain = {key: value.detach().cpu().contiguous() for key, value in tensors.items()}
+@contextmanager
+def _writing(path: Path) -> Iterator[str]:
     with whole_file(path) as draft:
         draft.touch()
         mode = draft.stat().st_mode
         try:
-            save_file(plain, draft, None if note is None else {"graphcap": note})
+            yield str(draft)
         except SafetensorError as error:
             raise OSError(f"Cannot write {path}: {error}") from None
         draft.chmod(mode)  # safetensors leaves its files readable by their owner alone.
 
 
+def save_tensors(
+    path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None
+) -> None:
+    with _writing(path) as draft:
+        save_file(tensors, draft, metadata or None)
+
+
+def save_module(path: Path, module: nn.Module, metadata: dict[str, str] | None = None) -> None:
+    """Tied tensors are stored once, and their other names go into the metadata."""
+    with _writing(path) as draft, module.register_state_dict_post_hook(_copy_views):
+        save_model(module, draft, metadata)
+
+
+def _copy_views(module: nn.Module, state: dict[str, Tensor], *_: Any) -> None:
+    """`save_model` refuses a part of a storage, such as a weight of an RNN that cuDNN flattened."""
+    for key, tensor in state.items():
+        if not tensor.is_contiguous() or tensor.nbytes != tensor.untyped_storage().nbytes():
+            state[key] = tensor.clone(memory_format=torch.contiguous_format)
+
+
 def load_tensors(path: Path) -> dict[str, Tensor]:
+    """With tied tensors under all their names.
+
+    Unlike `load_model`, this suits a model whose RNNs are flattened, and a file of format 1, which
+    has a copy under each name.
+    """
     if not path.exists():
         raise GraphcapError(
             f"{path.parent} has no {path.name}. If its training was stopped early, "
             "continue it with --resume. Otherwise copy the run again."
         )
     try:
-        return load_file(path)
+        tensors, aliases = load_file(path), read_metadata(path)
     except SafetensorError as error:
         raise files.damaged(path, error) from None
+    return tensors | {alias: tensors[key] for alias, key in aliases.items() if key in tensors}
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    with safe_open(path, "pt") as file:
+        return file.metadata() or {}
 
 
 class SavedNames(msgspec.Struct):
@@ -147,7 +179,7 @@ class Run(ABC, Generic[C, M]):
             raise GraphcapError(f"{folder} is a {task} run. Give a {cls.task} run here.")
 
     def save_weights(self, folder: Path) -> None:
-        save_tensors(folder / files.WEIGHTS_FILE, self.model.state_dict())
+        save_module(folder / files.WEIGHTS_FILE, self.model)
 
     def load_weights(self, folder: Path) -> None:
         try:

@@ -4,10 +4,9 @@ from pathlib import Path
 
 import msgspec
 import torch
-from safetensors import safe_open
 from torch import nn
 
-from graphcap.runs.base import load_tensors, save_tensors
+from graphcap.runs.base import load_tensors, read_metadata, save_module
 from graphcap.runs.folder import CHECKPOINT_FILE, damaged
 from graphcap.runtime.errors import GraphcapError
 
@@ -28,10 +27,11 @@ class Progress(msgspec.Struct):
 def save_checkpoint(
     folder: Path, model: nn.Module, optimizer: torch.optim.Optimizer | None, progress: Progress
 ) -> None:
-    tensors = {f"model.{key}": value for key, value in model.state_dict().items()}
+    parts = nn.ModuleDict({"model": model, "optimizer": (states := nn.ModuleDict())})
     for index, state in (optimizer.state_dict()["state"] if optimizer else {}).items():
-        tensors |= {f"optimizer.{index}.{key}": value for key, value in state.items()}
-    save_tensors(folder / CHECKPOINT_FILE, tensors, msgspec.json.encode(progress).decode())
+        states[str(index)] = nn.ParameterDict({k: nn.Parameter(v) for k, v in state.items()})
+    metadata = {"graphcap": msgspec.json.encode(progress).decode()}
+    save_module(folder / CHECKPOINT_FILE, parts, metadata)
 
 
 def load_checkpoint(folder: Path, model: nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
@@ -45,8 +45,7 @@ def load_checkpoint(folder: Path, model: nn.Module, optimizer: torch.optim.Optim
     state: dict[int, dict[str, torch.Tensor]] = {}
     tensors = load_tensors(path)
     try:
-        with safe_open(path, "pt") as file:
-            progress = msgspec.json.decode((file.metadata() or {})["graphcap"], type=Progress)
+        progress = msgspec.json.decode(read_metadata(path)["graphcap"], type=Progress)
         for name, tensor in tensors.items():
             part, key = name.split(".", 1)
             if part == "model":
@@ -64,7 +63,9 @@ def load_checkpoint(folder: Path, model: nn.Module, optimizer: torch.optim.Optim
         ) from None
     optimizer.load_state_dict(optimizer.state_dict() | {"state": state})
     for parameter, moments in optimizer.state.items():
-        shapes = {(), getattr(parameter, "shape", None)}
-        if any(moment.shape not in shapes for moment in moments.values()):
-            raise damaged(path, "its optimizer's state does not fit the model")
+        for key, moment in moments.items():
+            if moment.shape not in ((), parameter.shape):
+                raise damaged(path, "its optimizer's state does not fit the model")
+            if moment.dim():  # The fused kernel takes it to have its parameter's strides.
+                moments[key] = torch.empty_like(parameter).copy_(moment)
     return progress

@@ -11,7 +11,7 @@ from graphcap.decoders.registry import DECODERS
 from graphcap.encoders.registry import ENCODERS
 from graphcap.graph.transforms import VIEWS
 from graphcap.runs import folder as files
-from graphcap.runs.base import load_tensors, read_names, save_tensors
+from graphcap.runs.base import load_tensors, read_metadata, read_names, save_tensors
 from graphcap.runs.plug_ins import MODEL_KEYS, plug_ins
 from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
 from graphcap.runs.saved_config import read_whole_config
@@ -65,8 +65,10 @@ def _is_plain(config: dict[str, Any]) -> bool:
 
 
 def _halve(path: Path) -> None:
+    aliases = read_metadata(path)
     # Copies, since the loaded tensors map the file, which Windows then cannot replace.
-    save_tensors(path, {name: _small_copy(tensor) for name, tensor in load_tensors(path).items()})
+    small = {key: _small_copy(own) for key, own in load_tensors(path).items() if key not in aliases}
+    save_tensors(path, small, aliases)
 
 
 def _small_copy(tensor: Tensor) -> Tensor:
