@@ -53,6 +53,9 @@ class LossConfig(Settings):
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     scheduled_sampling: float = Field(default=0.0, ge=0, le=1)
     """The probability of feeding the model its own word, reached linearly by the last epoch."""
+    reward: PartName = "cider"
+    """What self-critical training maximises, and picks the best weights by: `cider`, `bleu`,
+    `rouge` or a plug-in metric."""
     baseline: Literal["greedy", "leave-one-out"] = "leave-one-out"
     samples: int = Field(default=5, ge=1)
     temperature: float = Field(default=1.0, gt=0)

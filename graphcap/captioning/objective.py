@@ -11,14 +11,16 @@ from graphcap.captioning.adapting import adapted
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.ensemble import Ensemble
 from graphcap.captioning.model import Captioner
-from graphcap.captioning.rewards import CiderReward
-from graphcap.captioning.self_critical import Reward, self_critical_loss
+from graphcap.captioning.rewards import Reward, input_graphs
+from graphcap.captioning.self_critical import self_critical_loss
 from graphcap.captioning.settling import caption_words, teachable
 from graphcap.data.dataset import SceneGraphDataset
 from graphcap.data.store import Store
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import score_captions
-from graphcap.metrics.frequencies import Frequencies, captioned, stored_source
+from graphcap.metrics.cider import Frequencies
+from graphcap.metrics.frequencies import captioned, stored_source
+from graphcap.metrics.registry import find_metric
 from graphcap.runs.objective import Objective
 from graphcap.runtime.errors import GraphcapError
 from graphcap.text.fit import check_limits, check_vocabulary
@@ -30,18 +32,21 @@ _NEVER = -30.0
 
 
 class CaptionObjective(Objective[Captioner]):
-    metric = "cider_d"
-
     def __init__(self, run: Captioner, store: Store) -> None:
         super().__init__(run, store)
         self.notes = run.check_store(store, np.concatenate([self.examples, self.held_out]))
+        self.rewarded, loss = run.config.loss.name == "self-critical", run.config.loss
+        self.val_metric = find_metric(loss.reward if self.rewarded else "cider")
+        self.metric = self.val_metric.key  # type: ignore[misc]
+        if self.rewarded:
+            corpus, tokenizer = store.captions(self.examples), run.vocabulary.tokenizer
+            limit = run.config.search.max_words
+            self.reward = Reward(self.val_metric, corpus, tokenizer=tokenizer, max_words=limit)
+        elif loss.reward != "cider":
+            self.notes.append("loss.reward has no effect without --preset self-critical.")
         if self.rewarded and (bias := run.decoder.output_bias) is not None:
             with torch.no_grad():  # Sampling never draws these, so they would take search's mass.
                 bias[list(run.vocabulary.special.forbidden)] = _NEVER
-
-    @property
-    def rewarded(self) -> bool:
-        return self.run.config.loss.name == "self-critical"
 
     @staticmethod
     def usable(store: Store, split: str) -> np.ndarray:
@@ -92,13 +97,8 @@ class CaptionObjective(Objective[Captioner]):
 
     def forward(self, batch: SceneGraph, progress: float) -> tuple[Tensor, float]:
         if self.rewarded:
-            return self_critical_loss(self.run, batch, self._reward)
+            return self_critical_loss(self.run, batch, self.reward)
         return self.run(batch, progress=progress, return_count=True)
-
-    @cached_property
-    def _reward(self) -> Reward:
-        corpus, limit = self.store.captions(self.examples), self.run.config.search.max_words
-        return CiderReward(corpus, self.run.vocabulary.tokenizer, limit)
 
     @cached_property
     def _val_frequencies(self) -> Frequencies:
@@ -109,6 +109,13 @@ class CaptionObjective(Objective[Captioner]):
         model = Ensemble.of(self.run, precision=self.run.config.train.precision)
         captions = model.caption_stored([self.store], [self.held_out], audit=False)
         references, tokenizer = self.store.captions(self.held_out), self.run.vocabulary.tokenizer
-        return score_captions(
-            captions, references, "bleu,cider", self._val_frequencies, tokenizer=tokenizer
-        ).scores
+        metric, graphs = self.val_metric, None
+        if metric.needs_graphs:
+            graphs = input_graphs(self.run, self.store, self.held_out)
+        metrics, frequencies = ["bleu", "cider", metric], self._val_frequencies
+        result = score_captions(
+            captions, references, metrics, frequencies, tokenizer=tokenizer, graphs=graphs
+        )
+        if keys := result.keys.get(metric.name):
+            result.scores.setdefault(self.metric, result.scores[metric.main_key(keys)])
+        return result.scores

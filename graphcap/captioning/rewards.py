@@ -1,39 +1,86 @@
 """What self-critical training maximises."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from graphcap.captioning.model import Captioner
+from graphcap.data.dataset import read_batch
+from graphcap.data.store import Store
+from graphcap.graph.pruning import prune
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.metrics.cider import DocumentFrequencies, cider_d
+from graphcap.metrics.cider import DocumentFrequencies, Frequencies
+from graphcap.metrics.corpus import Corpus
 from graphcap.metrics.ngrams import Comparison
-from graphcap.text.tokenizer import Tokenizer
+from graphcap.metrics.registry import find_metric
+from graphcap.runtime.errors import GraphcapError
+from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 from graphcap.text.vocabulary import END, SPECIAL_WORDS, training_words
 
 
-class CiderReward:
-    """CIDEr-D in which a caption's end counts as a word, or captions learn to stop at "with a".
+def input_graphs(model: Captioner, store: Store, indices: np.ndarray) -> list[SceneGraph]:
+    """As a metric gets them: pruned as the model reads them, and without region features."""
+    return prune(read_batch(store, indices, features=False), model.config.pruning).unbatch()
+
+
+class Reward:
+    """A metric as a number for each sampled caption. More is better.
+
+    The built-in ones count a caption's end as a word, or captions learn to stop at "with a".
 
     Args:
-        corpus: Each training image's references, for the document frequencies.
+        metric: As `loss.reward` takes it.
+        corpus: Each training image's references, for CIDEr-D's document frequencies.
         max_words: A longer sample was cut off, and has no end.
     """
 
-    def __init__(self, corpus: list[list[str]], tokenizer: Tokenizer, max_words: int) -> None:
-        self.tokenizer, self.max_words = tokenizer, max_words
-        self.frequencies = DocumentFrequencies.of([list(map(self._ended, own)) for own in corpus])
+    def __init__(
+        self,
+        metric: Any,
+        corpus: Sequence[Sequence[str]] = (),
+        *,
+        tokenizer: Tokenizer = DEFAULT_TOKENIZER,
+        max_words: int = 20,
+    ) -> None:
+        self.metric, self.tokenizer, self.max_words = find_metric(metric), tokenizer, max_words
+        if self.metric.reward is None:
+            raise GraphcapError(
+                f"{self.metric.title} cannot be a reward, since it would start Java at every "
+                "step. Set loss.reward to cider, bleu, rouge or a function of your own."
+            )
+        self.function, self.frequencies = self.metric.reward, None
+        if self.metric.name == "cider":
+            if not corpus:
+                raise GraphcapError('Give CIDEr-D the training captions: Reward("cider", corpus).')
+            table = DocumentFrequencies.of([list(map(self._ended, own)) for own in corpus])
+            self.frequencies = Frequencies("the training split", table)
 
     def _ended(self, text: str) -> list[str]:
         return [*training_words(text, self.tokenizer), SPECIAL_WORDS[END]]
 
     def __call__(
-        self, captions: list[str], references: list[list[str]], graphs: Sequence[SceneGraph]
+        self,
+        captions: list[str],
+        references: list[list[str]],
+        graphs: Sequence[SceneGraph] | None = None,
     ) -> np.ndarray:
-        places = {tuple(own): None for own in references}
-        index = {own: place for place, own in enumerate(places)}
-        comparison = Comparison(
-            [self._ended(caption)[: self.max_words + 1] for caption in captions],
-            [list(map(self._ended, own)) for own in places],
-            np.array([index[tuple(own)] for own in references]),
-        )
-        return cider_d(comparison, self.frequencies)
+        corpus = Corpus(captions, references, graphs, self.tokenizer, self.frequencies)
+        if self.metric.is_built_in:
+            self._count_ends(corpus)
+        scores = self.metric.checked(self.function(corpus), corpus)
+        if (rewards := scores[self.metric.main_key(scores)].per_image) is None:
+            raise GraphcapError(
+                f"The metric {self.metric.name} gave one number for all captions, which is no "
+                "reward. Return a number for each caption."
+            )
+        return rewards
+
+    def _count_ends(self, corpus: Corpus) -> None:
+        """An image's samples share its references, which are read once."""
+        places: dict[tuple[str, ...], int] = {}
+        images = [places.setdefault(tuple(own), len(places)) for own in corpus.references]
+        distinct = [list(map(self._ended, own)) for own in places]
+        corpus.words = [self._ended(caption)[: self.max_words + 1] for caption in corpus.captions]
+        corpus.reference_words = [distinct[image] for image in images]
+        corpus.comparison = Comparison(corpus.words, distinct, np.array(images))

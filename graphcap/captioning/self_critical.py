@@ -1,7 +1,8 @@
 """Self-critical training (Rennie et al. 2017)."""
 
-from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,29 +11,38 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphcap.captioning.model import Captioner, references_of
+from graphcap.captioning.rewards import Reward
 from graphcap.decoders.sampling import sample
 from graphcap.decoders.search import beam_search
+from graphcap.graph.pruning import prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.modes import evaluating
 from graphcap.runtime.prefetch import HOST, to_device
 
-Reward = Callable[[list[str], list[list[str]], Sequence[SceneGraph]], Sequence[float] | np.ndarray]
-"""From captions, each with its references and its graph, to a number for each. More is better."""
 
-
-def self_critical_loss(model: Captioner, batch: SceneGraph, reward: Reward) -> tuple[Tensor, int]:
+def self_critical_loss(
+    model: Captioner, batch: SceneGraph, reward: Callable[..., Any]
+) -> tuple[Tensor, int]:
     """-(reward - baseline) log p(sample) per token of a batch's samples, and their token count.
 
     One pass both draws the samples and yields their gradient, which is thus the sampler's own.
+    `reward` is a `Reward`, or a function as a plug-in metric is.
     The model's `loss.*` keys give the baseline, the number of samples and their temperature.
     """
     if model.config.loss.baseline == "leave-one-out" and model.config.loss.samples < 2:
         raise GraphcapError("The leave-one-out baseline needs loss.samples of 2 or more.")
-    return model.mean_over_parts(partial(_loss, model, reward), model.accept(batch))
+    reward, inputs = reward if isinstance(reward, Reward) else Reward(reward), []
+    if reward.metric.needs_graphs:
+        whole = batch if "ptr" in batch else SceneGraph.collate([batch])
+        inputs = prune(to_device(whole, HOST), model.config.pruning).unbatch()
+    return model.mean_over_parts(partial(_loss, model, reward, iter(inputs)), model.accept(batch))
 
 
-def _loss(model: Captioner, reward: Reward, graph: SceneGraph) -> tuple[Tensor, int]:
+def _loss(
+    model: Captioner, reward: Reward, inputs: Iterator[SceneGraph], graph: SceneGraph
+) -> tuple[Tensor, int]:
+    """Of a part of the batch. `inputs` yields its graphs next, under their own label names."""
     config, vocabulary = model.config.loss, model.vocabulary
     (memory, own_loss), special, graphs = model.encode(graph), vocabulary.special, len(graph)
     limit, device = model.config.search.max_words * vocabulary.tokens_per_word, model.device
@@ -57,7 +67,8 @@ def _loss(model: Captioner, reward: Reward, graph: SceneGraph) -> tuple[Tensor, 
     ids, each = tokens.cpu().numpy(), tokens.size(1)
     captions = list(map(vocabulary.decode, ids.reshape(graphs * each, -1).tolist()))
     references = [own for own in references_of(graph) for _ in range(each)]
-    rewards = np.asarray(reward(captions, references, _Repeated(graph, each)), dtype=float)
+    repeated = [own for own in islice(inputs, graphs) for _ in range(each)]
+    rewards = reward(captions, references, repeated)
     own, greedy_reward = np.split(rewards.reshape(graphs, each), [config.samples], axis=1)
     if config.baseline == "greedy":
         advantage = own - greedy_reward
@@ -65,20 +76,3 @@ def _loss(model: Captioner, reward: Reward, graph: SceneGraph) -> tuple[Tensor, 
         advantage = own - (own.sum(1, keepdims=True) - own) / (config.samples - 1)
     count = int(((ids[:, : config.samples] != special.end).sum(-1) + 1).clip(max=limit + 1).sum())
     return own_loss - (log_probs.new_tensor(advantage) * log_probs).sum() / count, count
-
-
-class _Repeated(Sequence[SceneGraph]):
-    """Each graph of a batch several times. It is unbatched only for a reward that looks."""
-
-    def __init__(self, batch: SceneGraph, times: int) -> None:
-        self.batch, self.times = batch, times
-
-    @cached_property
-    def graphs(self) -> list[SceneGraph]:
-        return [graph for graph in to_device(self.batch, HOST).unbatch() for _ in range(self.times)]
-
-    def __len__(self) -> int:
-        return len(self.batch) * self.times
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.graphs[index]

@@ -1,6 +1,6 @@
 """Scores a captioner on a split of a store."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -10,19 +10,24 @@ import numpy as np
 
 from graphcap.captioning.ensemble import BATCH_SIZE, Ensemble
 from graphcap.captioning.model import Captioner
+from graphcap.captioning.rewards import input_graphs
 from graphcap.data.store import Store
 from graphcap.detection.run import with_photos
 from graphcap.formats.results import result_entry
 from graphcap.graph.labels import UNLABELLED
+from graphcap.graph.pruning import prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import CaptionScores, score_captions
-from graphcap.metrics.frequencies import Frequencies, captioned, stored_source
+from graphcap.metrics.cider import Frequencies
+from graphcap.metrics.frequencies import captioned, stored_source
 from graphcap.metrics.grounding import distinct_share, grounding_scores
+from graphcap.metrics.registry import Metrics, find_metrics
 from graphcap.metrics.significance import paired_ratio_interval
 from graphcap.pipeline import Pipeline
 from graphcap.runtime.distributed import batches, is_first, map_shared
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import write_json
+from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.runtime.progress import track
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER
 from graphcap.vision.photos import load_batches
@@ -34,7 +39,8 @@ _SURE = 0.5  # A detection under this confidence is no evidence that the object 
 class CaptionTest:
     """The captioned images of a split. The first store gives the references, and each member of a
     fused model reads the first store that suits it. `frequencies` picks the images of CIDEr-D's
-    document frequencies. Captions are scored with the tokenizer of the model that wrote them.
+    document frequencies. Captions are scored with the tokenizer of the model that wrote them, and
+    against the graphs that its first member read.
     """
 
     stores: Sequence[Store]
@@ -50,6 +56,7 @@ class CaptionTest:
                 "another --split, or prepare it with --captions."
             )
         self.tokenizer = DEFAULT_TOKENIZER
+        self._graphs: Callable[[], list[SceneGraph] | None] = lambda: None
         self._tables: dict[tuple[str, bytes], Frequencies] = {}
         self._frequency_source()  # A wrong choice is refused before any image is captioned.
 
@@ -86,6 +93,7 @@ class CaptionTest:
     def caption(self, model: Ensemble) -> list[str]:
         self.tokenizer = model.members[0].vocabulary.tokenizer
         stores, indices = zip(*map(self.inputs_of, model.members), strict=True)
+        self._graphs = lambda: input_graphs(model.members[0], stores[0], indices[0])
         return model.caption_stored(stores, indices)
 
     def keep_photos(self) -> None:
@@ -93,7 +101,9 @@ class CaptionTest:
 
     def photo_batches(self, pipeline: Pipeline, share: np.ndarray) -> Iterator[list[SceneGraph]]:
         """For some of these images at a time, what each member builds from their photos."""
-        self.tokenizer = pipeline.model.members[0].vocabulary.tokenizer
+        run, self._built = pipeline.model.members[0], list[SceneGraph]()
+        self.tokenizer = run.vocabulary.tokenizer
+        self._graphs = lambda: prune(SceneGraph.collate(self._built), run.config.pruning).unbatch()
         paths = track((self.store.photo(index) for index in share), "Photos", len(share))
         for loaded in load_batches(paths):
             photos = []
@@ -101,18 +111,24 @@ class CaptionTest:
                 if isinstance(photo, GraphcapError):
                     raise photo
                 photos.append(photo)
-            yield pipeline.photo_graphs(photos)
+            graphs = pipeline.photo_graphs(photos)
+            self._built += to_device(graphs[0].replace(features=None), HOST).unbatch()
+            yield graphs
 
     def caption_photos(self, pipeline: Pipeline) -> list[str]:
         def work(share: np.ndarray) -> list[str]:
             return pipeline.model.caption_all(self.photo_batches(pipeline, share))
 
-        return map_shared(work, self.indices)
+        captions = map_shared(work, self.indices)
+        self._built = map_shared(lambda _: self._built, self.indices)
+        return captions
 
-    def score(self, captions: Sequence[str], metrics: str | Iterable[str]) -> CaptionScores:
+    def score(self, captions: Sequence[str], metrics: Metrics) -> CaptionScores:
         references, frequencies = self.store.captions(self.indices), self._document_frequencies()
+        metrics = find_metrics(metrics)
+        graphs = self._graphs() if any(metric.needs_graphs for metric in metrics) else None
         scores = score_captions(
-            captions, references, metrics, frequencies, tokenizer=self.tokenizer
+            captions, references, metrics, frequencies, tokenizer=self.tokenizer, graphs=graphs
         )
         if self.tokenizer.name == "latin" and not all(map(str.isascii, chain(*references))):
             scores.notes.append(
@@ -137,7 +153,7 @@ class CaptionTest:
 def evaluate_captioner(
     pipeline: Pipeline,
     test: CaptionTest,
-    metrics: Sequence[str],
+    metrics: Metrics,
     from_photos: bool,
     min_objects: int,
     output: Path | None,

@@ -1,35 +1,41 @@
-"""All caption metrics, from raw text."""
+"""Several caption metrics at once, from raw text."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from graphcap import __version__
-from graphcap.metrics.bleu import bleu, bleu_4_shares, bleu_statistics
-from graphcap.metrics.cider import DocumentFrequencies, cider_d
-from graphcap.metrics.frequencies import FEW_IMAGES, SCORED, Frequencies
-from graphcap.metrics.ngrams import Comparison
-from graphcap.metrics.rouge import rouge_l
-from graphcap.runtime.errors import unknown_name
+from graphcap.metrics.cider import Frequencies
+from graphcap.metrics.corpus import Corpus, Unavailable
+from graphcap.metrics.registry import Metrics, find_metrics
+from graphcap.metrics.table import TABLE
+from graphcap.runtime.errors import GraphcapError
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
-METRICS = ("bleu", "meteor", "rouge", "cider", "spice")
-SCORE_KEYS = {"bleu": "bleu_4", "cider": "cider_d", "rouge": "rouge_l"}
-"""The one score that stands for a metric, where its name differs."""
-DEFAULT_METRICS = METRICS[:-1]
+SCORE_KEYS = {name: row.key for name, row in TABLE.items()}
+DEFAULT_METRICS = ("bleu", "meteor", "rouge", "cider")
+
+# What results and training logs hold beside the metrics' scores.
+_RESERVED_KEYS = {
+    *("images", "document_frequencies", "notes", "version", "left_out", "split", "stored_graphs"),
+    *("training_overlap", "chair_i", "chair_s", "object_recall", "distinct"),
+    *("step", "seconds", "loss"),
+}
 
 
 @dataclass
 class CaptionScores:
-    """Scores on the papers' scale, and for paired tests each image's share of them."""
+    """Scores by key, and for paired tests each image's share of them."""
 
     images: int
     scores: dict[str, float] = field(default_factory=dict)
     per_image: dict[str, np.ndarray] = field(default_factory=dict)
     document_frequencies: str | None = None
     notes: list[str] = field(default_factory=list)
+    keys: dict[str, list[str]] = field(default_factory=dict)
+    """By a metric's name, the keys of the scores that it gave."""
 
     def as_dict(self) -> dict[str, Any]:
         return self.scores | {
@@ -40,69 +46,37 @@ class CaptionScores:
         }
 
 
-def parse_metrics(metrics: str | Iterable[str]) -> list[str]:
-    names = metrics.split(",") if isinstance(metrics, str) else metrics
-    names = [name.strip().lower() for name in names]
-    for name in names:
-        if name not in METRICS:
-            raise unknown_name("metric", name, METRICS)
-    return names
+def parse_metrics(metrics: Metrics) -> list[str]:
+    return [metric.name for metric in find_metrics(metrics)]
 
 
 def score_captions(
-    candidates: Sequence[str],
+    captions: Sequence[str],
     references: Sequence[Sequence[str]],
-    metrics: str | Iterable[str] = DEFAULT_METRICS,
+    metrics: Metrics = DEFAULT_METRICS,
     frequencies: Frequencies | None = None,
     *,
     tokenizer: Tokenizer = DEFAULT_TOKENIZER,
+    graphs: Sequence[Any] | None = None,
 ) -> CaptionScores:
-    """One candidate per image. CIDEr-D's frequencies are by default those of `references`."""
-    names, result = parse_metrics(metrics), CaptionScores(len(candidates))
-    words = [tokenizer.tokenize(text) for text in candidates]
-    truths = [[tokenizer.tokenize(text) for text in image] for image in references]
-    comparison = Comparison(words, truths)
-
-    def add_mean(key: str, values: np.ndarray) -> None:
-        result.per_image[key] = 100 * values
-        result.scores[key] = 100 * float(values.mean())
-
-    for name in (name for name in METRICS if name in names):
-        if name == "bleu":
-            statistics = bleu_statistics(comparison)
-            result.per_image["bleu_4"] = 100 * bleu_4_shares(statistics)
-            for order, value in enumerate(bleu(statistics.sum(0)), 1):
-                result.scores[f"bleu_{order}"] = 100 * float(value)
-        elif name == "rouge":
-            add_mean("rouge_l", np.fromiter(map(rouge_l, words, truths), float))
-        elif name == "cider":
-            if table := _usable_frequencies(frequencies, comparison, result):
-                add_mean("cider_d", cider_d(comparison, table))
-        else:
-            from graphcap.metrics.java import Unavailable, java_metric
-
-            try:
-                result.scores[name] = 100 * java_metric(name, words, truths)
-            except Unavailable as reason:
-                result.notes.append(f"No {name.upper()}: {reason}.")
+    """One caption per image. CIDEr-D's frequencies are by default those of `references`."""
+    corpus = Corpus(captions, references, graphs, tokenizer, frequencies)
+    result = CaptionScores(len(captions), notes=corpus.notes)
+    for metric in find_metrics(metrics):
+        try:
+            scores = metric.scores(corpus)
+        except Unavailable as reason:
+            result.notes.append(f"No {metric.title}: {reason}.")
+            continue
+        result.keys[metric.name] = list(scores)
+        for key, (value, per_image) in scores.items():
+            if key in result.scores or key in _RESERVED_KEYS:
+                raise GraphcapError(
+                    f"The metric {metric.name} gives a score named '{key}', and that name is "
+                    "already taken. Rename it, or return a dict with another key."
+                )
+            result.scores[key] = value
+            if per_image is not None:
+                result.per_image[key] = per_image
+    result.document_frequencies = corpus.frequencies_used
     return result
-
-
-def _usable_frequencies(
-    given: Frequencies | None, comparison: Comparison, result: CaptionScores
-) -> DocumentFrequencies | None:
-    given = given or Frequencies(
-        SCORED, DocumentFrequencies(comparison.references, comparison.references_per_image)
-    )
-    images = given.table.images
-    origin = f"{given.origin} ({images:,} image{'' if images == 1 else 's'})"
-    if not given.table.inverse(comparison.references.key).any():
-        result.notes.append(
-            f"No CIDEr-D: it weighs a word by how few images use it, and {origin} tell no word "
-            "from another. Give references for more images, or choose other --frequencies."
-        )
-        return None
-    if images < FEW_IMAGES:
-        result.notes.append(f"CIDEr-D's word weights rest on only {images} images.")
-    result.document_frequencies = origin
-    return given.table

@@ -1,13 +1,19 @@
 """CIDEr-D (Vedantam et al. 2015), as the COCO evaluation computes it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from itertools import chain
 from typing import Self
 
 import numpy as np
 
+from graphcap.metrics.corpus import Corpus, Unavailable
 from graphcap.metrics.ngrams import ORDERS, Comparison, NGrams, Sentence, look_up, scoped
+from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
+FEW_IMAGES = 100
+"""Document frequencies from fewer images than this say little."""
+SCORED = "the scored images"
 _LENGTH_SIGMA = 6.0
 
 
@@ -30,7 +36,50 @@ class DocumentFrequencies:
         return np.log(self.images) - look_up(self._keys, self._log_counts, keys)
 
 
-def cider_d(comparison: Comparison, frequencies: DocumentFrequencies) -> np.ndarray:
+@dataclass
+class Frequencies:
+    """CIDEr-D's document frequencies, and a name for where they came from."""
+
+    origin: str
+    table: DocumentFrequencies
+
+    @classmethod
+    def of(
+        cls,
+        origin: str,
+        references: Iterable[Sequence[str]],
+        tokenizer: Tokenizer = DEFAULT_TOKENIZER,
+    ) -> Self:
+        tokens = [[tokenizer.tokenize(text) for text in image] for image in references]
+        return cls(origin, DocumentFrequencies.of(tokens))
+
+
+def cider_d(corpus: Corpus) -> np.ndarray:
+    """[captions], unless the frequencies give every word a weight of zero."""
+    frequencies = _frequencies(corpus)
+    images = frequencies.table.images
+    origin = f"{frequencies.origin} ({images:,} image{'' if images == 1 else 's'})"
+    if not frequencies.table.inverse(corpus.comparison.references.key).any():
+        raise Unavailable(
+            f"it weighs a word by how few images use it, and {origin} tell no word from another. "
+            "Give references for more images, or choose other --frequencies"
+        )
+    if images < FEW_IMAGES:
+        corpus.notes.append(f"CIDEr-D's word weights rest on only {images} images.")
+    corpus.frequencies_used = origin
+    return _similarity(corpus.comparison, frequencies.table)
+
+
+def cider_reward(corpus: Corpus) -> np.ndarray:
+    return _similarity(corpus.comparison, _frequencies(corpus).table)
+
+
+def _frequencies(corpus: Corpus) -> Frequencies:
+    references, sizes = corpus.comparison.references, corpus.comparison.references_per_image
+    return corpus.frequencies or Frequencies(SCORED, DocumentFrequencies(references, sizes))
+
+
+def _similarity(comparison: Comparison, frequencies: DocumentFrequencies) -> np.ndarray:
     """[candidates]: 10 × the mean, over orders and references, of the clipped cosine between
     tf-idf vectors, under a Gaussian penalty on the difference in length.
     """

@@ -1,37 +1,13 @@
 """Which images CIDEr-D takes its document frequencies from."""
 
-from collections.abc import Iterable, Mapping, Sequence, Sized
-from dataclasses import dataclass
-from typing import Self
+from collections.abc import Mapping, Sized
 
 import numpy as np
 
 from graphcap.data.store import Store
-from graphcap.metrics.cider import DocumentFrequencies
+from graphcap.metrics.cider import FEW_IMAGES, SCORED
+from graphcap.metrics.cider import Frequencies as Frequencies
 from graphcap.runtime.errors import GraphcapError, unknown_name
-from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
-
-FEW_IMAGES = 100
-"""Document frequencies from fewer images than this say little."""
-SCORED = "the scored images"
-
-
-@dataclass
-class Frequencies:
-    """CIDEr-D's document frequencies, and a name for where they came from."""
-
-    origin: str
-    table: DocumentFrequencies
-
-    @classmethod
-    def of(
-        cls,
-        origin: str,
-        references: Iterable[Sequence[str]],
-        tokenizer: Tokenizer = DEFAULT_TOKENIZER,
-    ) -> Self:
-        tokens = [[tokenizer.tokenize(text) for text in image] for image in references]
-        return cls(origin, DocumentFrequencies.of(tokens))
 
 
 def choose_source(choice: str, sources: Mapping[str, Sized]) -> str:

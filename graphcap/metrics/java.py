@@ -9,30 +9,33 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from tempfile import TemporaryDirectory
+from typing import Any
 
+import numpy as np
 import psutil
 
-from graphcap.metrics.ngrams import Sentence
+from graphcap.metrics.corpus import Corpus, Score, Unavailable, jackknife
 
 START_SECONDS = 120.0
 _SECONDS_PER_IMAGE = {"meteor": 0.1, "spice": 2.0}
 
 
-class Unavailable(Exception):
-    """Says in one line why there is no score."""
+def meteor(corpus: Corpus) -> Score:
+    *without_each, whole = _run_child("meteor", corpus)
+    return jackknife(whole, np.array(without_each))
 
 
-def java_metric(
-    name: str, candidates: Sequence[Sentence], references: Sequence[Sequence[Sentence]]
-) -> float:
-    """The corpus score, in 0..1, of "meteor" or "spice"."""
+def spice(corpus: Corpus) -> list[float]:
+    return _run_child("spice", corpus)
+
+
+def _run_child(name: str, corpus: Corpus) -> list[float]:
     if shutil.which("java") is None:
         raise Unavailable("it needs Java, and there is no `java` on the PATH")
-    texts = [[" ".join(words)] for words in candidates]
-    truths = [[" ".join(words) for words in image] for image in references]
+    texts = [[" ".join(words)] for words in corpus.words]
+    truths = [[" ".join(words) for words in image] for image in corpus.reference_words]
     # METEOR prints numbers in Java's locale, and reads them with a point.
     options = f"{os.environ.get('JAVA_TOOL_OPTIONS', '')} -Duser.language=en -Duser.country=US"
     environment = os.environ | {"JAVA_TOOL_OPTIONS": f"{options} -Dfile.encoding=UTF-8"}
@@ -59,20 +62,34 @@ def java_metric(
     if child.returncode:
         last_line = errors.decode(errors="replace").strip().rpartition("\n")[2]
         raise Unavailable(f"Java or pycocoevalcap failed ({last_line[:200]})")
-    return float(output)
+    return list(json.loads(output))
 
 
-def _score_in_child(name: str, scratch: str) -> float:
+def _meteor_in_child(truths: dict[int, Any], texts: dict[int, Any]) -> list[float]:
+    """The corpus's score without each image, and then with all, from METEOR's own statistics."""
+    from pycocoevalcap.meteor.meteor import Meteor
+
+    scorer = Meteor()
+    statistics = np.array([scorer._stat(texts[n][0], truths[n]).split() for n in texts], float)
+    # A row begins with both lengths, and ends with the chunks and both counts of matched words.
+    # In a corpus, METEOR counts no chunk for a caption that matches whole and in order.
+    statistics[(statistics[:, :2] == statistics[:, -2:]).all(1) & (statistics[:, -3] == 1), -3] = 0
+    totals, java = statistics.sum(0), scorer.meteor_p
+    rows = [" ".join(map(str, row)) for row in [*(totals - statistics).tolist(), totals.tolist()]]
+    java.stdin.write(f"EVAL ||| {' ||| '.join(rows)}\n".encode())
+    java.stdin.flush()
+    return [float(java.stdout.readline()) for _ in rows]
+
+
+def _score_in_child(name: str, scratch: str) -> list[float]:
     truths, texts = (dict(enumerate(part)) for part in json.load(sys.stdin))
     if name == "meteor":
-        from pycocoevalcap.meteor.meteor import Meteor
-
-        return float(Meteor().compute_score(truths, texts)[0])
+        return _meteor_in_child(truths, texts)
     from pycocoevalcap.spice import spice
 
     spice.TEMP_DIR = spice.CACHE_DIR = scratch  # By default, inside the installed package.
     socket.setdefaulttimeout(30)  # Its first use downloads CoreNLP.
-    return float(spice.Spice().compute_score(truths, texts)[0])
+    return [image["All"]["f"] for image in spice.Spice().compute_score(truths, texts)[1]]
 
 
 if __name__ == "__main__":
@@ -82,4 +99,4 @@ if __name__ == "__main__":
     except Exception as error:
         print(repr(error), file=sys.stderr, flush=True)
         os._exit(1)  # Meteor's destructor would wait for a lock that the failure left held.
-    print(result)
+    print(json.dumps(result))

@@ -2,12 +2,17 @@
 
 from collections.abc import Sequence
 
+from graphcap.metrics.corpus import Corpus
 from graphcap.metrics.ngrams import Sentence
 
 _BETA = 1.2
 
 
-def rouge_l(candidate: Sentence, references: Sequence[Sentence]) -> float:
+def rouge_l(corpus: Corpus) -> list[float]:
+    return list(map(_f_measure, corpus.words, corpus.reference_words))
+
+
+def _f_measure(candidate: Sentence, references: Sequence[Sentence]) -> float:
     """The F-measure of the best precision and the best recall of a longest common subsequence."""
     occurrences: dict[str, int] = {}
     for position, word in enumerate(candidate):

@@ -5,11 +5,10 @@ import torch
 from toy import REWARDED, TINY_DETECTOR, TINY_RELATIONS, write
 
 from graphcap import SceneGraph, evaluate, prepare, train
-from graphcap.captioning.rewards import CiderReward
+from graphcap.captioning.rewards import Reward
 from graphcap.data.store import Store
 from graphcap.relations.objective import RelationObjective
 from graphcap.relations.run import RelationRun
-from graphcap.text.tokenizer import DEFAULT_TOKENIZER
 
 
 @pytest.mark.parametrize("baseline", ["greedy", "leave-one-out"])
@@ -21,7 +20,7 @@ def test_self_critical_training_raises_the_reward(baseline, store, beginner, tmp
 
 
 def test_the_end_token_counts_in_the_reward():
-    reward, references = CiderReward([["x"], ["y"]], DEFAULT_TOKENIZER, 20), ["a dog on a cup"]
+    reward, references = Reward("cider", [["x"], ["y"]]), ["a dog on a cup"]
     # Equal as far as n-grams of words go, but only the first stops where the reference does.
     finished, cut_short = reward(["on a cup", "a dog on"], [references] * 2, [])
     assert finished > 1.2 * cut_short > 0

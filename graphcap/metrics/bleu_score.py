@@ -2,13 +2,14 @@
 
 import numpy as np
 
+from graphcap.metrics.corpus import Corpus, Score, jackknife
 from graphcap.metrics.ngrams import ORDERS, Comparison
 
 # The COCO evaluation's guards against zero, which show in the scores of small corpora.
 _TINY, _SMALL = 1e-15, 1e-9
 
 
-def bleu_statistics(comparison: Comparison) -> np.ndarray:
+def _statistics(comparison: Comparison) -> np.ndarray:
     """[candidates, 10]: clipped matches and n-grams by order, length, closest reference length."""
     candidates = comparison.candidates
     most = np.zeros_like(candidates.count)
@@ -23,7 +24,7 @@ def bleu_statistics(comparison: Comparison) -> np.ndarray:
     return np.column_stack([matched, offered, candidates.length, closest])
 
 
-def bleu(totals: np.ndarray) -> np.ndarray:
+def _bleu(totals: np.ndarray) -> np.ndarray:
     """[..., 4] scores in 0..1, from [..., 10] statistics summed over a corpus."""
     matched, offered, length, closest = np.split(totals, [ORDERS, 2 * ORDERS, -1], axis=-1)
     precision = ((matched + _TINY) / (offered + _SMALL)).cumprod(-1)
@@ -31,8 +32,13 @@ def bleu(totals: np.ndarray) -> np.ndarray:
     return brevity * precision ** (1 / np.arange(1, ORDERS + 1))
 
 
-def bleu_4_shares(statistics: np.ndarray) -> np.ndarray:
-    """[candidates]: jackknife values whose mean is the corpus's BLEU-4, for paired tests."""
+def corpus_bleu(corpus: Corpus) -> dict[str, Score]:
+    statistics = _statistics(corpus.comparison)
     totals = statistics.sum(0)
-    without = bleu(totals - statistics)[:, -1]
-    return bleu(totals)[-1] + (len(statistics) - 1) * (without.mean() - without)
+    whole, without_each = _bleu(totals), _bleu(totals - statistics)
+    return {f"bleu_{n + 1}": jackknife(whole[n], without_each[:, n]) for n in range(ORDERS)}
+
+
+def sentence_bleu(corpus: Corpus) -> np.ndarray:
+    """[captions]: BLEU-4 with one added to the counts of longer n-grams (Lin and Och 2004)."""
+    return _bleu(_statistics(corpus.comparison) + np.array([0, 1, 1, 1, 0, 1, 1, 1, 0, 0]))[:, -1]
