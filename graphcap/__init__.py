@@ -6,21 +6,31 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from graphcap.captioning.model import Captioner as Captioner
+    from graphcap.commands.ablate import ablate as ablate
+    from graphcap.commands.listings import list_encoders as list_encoders
+    from graphcap.commands.listings import list_presets as list_presets
+    from graphcap.commands.listings import read_preset as read_preset
+    from graphcap.commands.score import score as score
     from graphcap.data.dataset import SceneGraphDataset as SceneGraphDataset
+    from graphcap.decoders.registry import register_decoder as register_decoder
     from graphcap.encoders.checks import check_encoder as check_encoder
     from graphcap.encoders.contract import Encoded as Encoded
     from graphcap.encoders.registry import register_encoder as register_encoder
     from graphcap.experiments.evaluation import evaluate as evaluate
     from graphcap.experiments.training import train as train
+    from graphcap.experiments.tuning import fuse as fuse
+    from graphcap.experiments.tuning import tune as tune
     from graphcap.graph.labels import Labels as Labels
     from graphcap.graph.scene_graph import SceneGraph as SceneGraph
-    from graphcap.metrics.results import score as score
+    from graphcap.graph.transforms import register_transform as register_transform
+    from graphcap.graph.transforms import register_view as register_view
+    from graphcap.metrics import register_metric as register_metric
     from graphcap.pipeline import Pipeline as Pipeline
     from graphcap.preparation.prepare import prepare as prepare
-    from graphcap.report.ablation import ablate as ablate
     from graphcap.report.attention import draw_attention as draw_attention
     from graphcap.report.picture import draw as draw
     from graphcap.report.picture import show as show
+    from graphcap.runs.export import export as export
     from graphcap.runtime.errors import GraphcapError as GraphcapError
 
 __version__ = "0.1.0"
@@ -37,16 +47,26 @@ _HOMES = {
     "Pipeline": "pipeline",
     "SceneGraph": "graph.scene_graph",
     "SceneGraphDataset": "data.dataset",
-    "ablate": "report.ablation",
+    "ablate": "commands.ablate",
     "check_encoder": "encoders.checks",
     "draw": "report.picture",
     "draw_attention": "report.attention",
     "evaluate": "experiments.evaluation",
+    "export": "runs.export",
+    "fuse": "experiments.tuning",
+    "list_encoders": "commands.listings",
+    "list_presets": "commands.listings",
     "prepare": "preparation.prepare",
+    "read_preset": "commands.listings",
+    "register_decoder": "decoders.registry",
     "register_encoder": "encoders.registry",
-    "score": "metrics.results",
+    "register_metric": "metrics",
+    "register_transform": "graph.transforms",
+    "register_view": "graph.transforms",
+    "score": "commands.score",
     "show": "report.picture",
     "train": "experiments.training",
+    "tune": "experiments.tuning",
 }
 __all__ = list(_HOMES)
 
@@ -55,3 +75,7 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'graphcap' has no attribute {name!r}")
     return getattr(import_module(f"graphcap.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -20,7 +20,7 @@ def ablate(
     init: options.Init = None,
     split: Annotated[str, Option(help="The split to compare on.")] = "val",
     baseline: Annotated[str | None, Option(help="A system's name. By default, the first.")] = None,
-    metric: Annotated[str, Option(help="The metric to test: cider, bleu or rouge.")] = "cider",
+    metric: options.Metric = "cider",
     metrics: options.Metrics = "bleu,rouge,cider",
     devices: Annotated[
         str, Option("--devices", "--device", help="cuda:0,cuda:1 or cpu,cpu. By default, all GPUs.")
@@ -33,12 +33,13 @@ def ablate(
     """Compare encoders, or any settings, over several seeds."""
     import graphcap
     from graphcap.report import tables
+    from graphcap.report.ablation import footnotes
+    from graphcap.runtime.devices import reuse_freed_memory
 
+    reuse_freed_memory()
     result = graphcap.ablate(
         data,
         out,
-        devices,
-        shard,
         encoders=encoders,
         seeds=seeds,
         vary=vary or (),
@@ -50,6 +51,8 @@ def ablate(
         baseline=baseline,
         metric=metric,
         metrics=metrics,
+        devices=devices,
+        shard=shard,
     )
     if as_json:
         printing.print_json(result)
@@ -57,13 +60,7 @@ def ablate(
         for header, *rows in (tables.tested_table(result), tables.other_table(result)):
             printing.print_table(header, rows, numeric=True)
             printing.output.print()
-        lines = [tables.legend(result), *result["notes"]]
-        lines += [
-            "{system}, seed {seed} failed: {error}".format(**cell) for cell in result["failed"]
-        ]
-        lines += [f"{len(result['pending'])} cells are still to run."] if result["pending"] else []
-        printing.output.print(
-            *map(printing.plain, [*lines, f"See {out / 'report.html'}."]), sep="\n"
-        )
-    if result["failed"]:
+        lines = [*footnotes(result), f"See {out / 'report.html'}."]
+        printing.output.print(*map(printing.plain, lines), sep="\n")
+    if result.failed:
         raise Exit(1)

@@ -7,13 +7,13 @@ from graphcap_cli import options, printing
 
 
 def export(
-    run: Annotated[Path, Argument(help="A run's folder.")],
+    run: Annotated[Path, Argument(help="A run's folder, or 'bundled'.")],
     out: Annotated[Path, Option(help="The copy's folder.")],
     relations: Annotated[Path | None, Option(help="A relation run to use on photos.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Copy a run for sharing: float16 weights, and no checkpoint."""
-    from graphcap.runs import export
+    import graphcap
 
-    size = export.export(run, out, relations, overwrite)
+    size = graphcap.export(run, out, relations=relations, overwrite=overwrite)
     printing.output.print(f"Wrote {out} ({size / 1e6:.1f} MB).")

@@ -13,12 +13,23 @@ def fuse(
     values: options.Values = None,
     metric: options.Metric = "cider",
     encoder: options.Encoder = None,
+    overrides: options.Set = None,
     overwrite: options.Overwrite = False,
     device: options.Device = None,
     as_json: options.Json = False,
 ) -> None:
     """Fuse captioners into one run, with weights picked on val."""
-    from graphcap.experiments import tuning
+    import graphcap
 
-    result = tuning.fuse(runs, data, out, values or (), metric, encoder, overwrite, device)
+    result = graphcap.fuse(
+        runs,
+        data,
+        out,
+        values=values or (),
+        metric=metric,
+        encoder=encoder,
+        overrides=overrides or (),
+        overwrite=overwrite,
+        device=device,
+    )
     (printing.print_json if as_json else printing.print_sweep)(result)

@@ -23,9 +23,11 @@ Detector = Annotated[
 Relations = Annotated[str | None, Option(help="A relation run, or 'bundled', to predict edges.")]
 Model = Annotated[str | None, Option(help="A captioning run. By default, the bundled model.")]
 Preset = Annotated[str | None, Option(help="A name from `graphcap presets`, or a TOML file.")]
-Init = Annotated[Path | None, Option(help="Start from this run's best weights.")]
-Metrics = Annotated[str, Option(help="Some of bleu, meteor, rouge, cider and spice.")]
-Metric = Annotated[str, Option(help="bleu, meteor, rouge or cider.")]
+Init = Annotated[Path | None, Option(help="Start from the best weights of this run, or 'bundled'.")]
+Metrics = Annotated[
+    str, Option(help="Some of bleu, meteor, rouge, cider, spice and file.py:function.")
+]
+Metric = Annotated[str, Option(help="The metric to decide by: a name, or file.py:function.")]
 Values = Annotated[
     list[float] | None, Option("--value", help="A value to try. Repeatable. By default, tenths.")
 ]

@@ -33,18 +33,22 @@ def prepare(
     """Join annotation files and photos into a store for training."""
     import graphcap
 
+    if images or relations:  # Work on annotations alone needs no torch.
+        from graphcap.runtime.devices import reuse_freed_memory
+
+        reuse_freed_memory()
     summary = graphcap.prepare(
         out,
-        graphs or (),
-        captions or (),
-        splits or (),
-        images,
-        relations,
-        detector,
-        preset,
-        overrides or (),
-        overwrite,
-        device,
+        graphs=graphs or (),
+        captions=captions or (),
+        splits=splits or (),
+        images=images,
+        detector=detector,
+        relations=relations,
+        preset=preset,
+        overrides=overrides or (),
+        overwrite=overwrite,
+        device=device,
     )
     if as_json:
         printing.print_json(summary)

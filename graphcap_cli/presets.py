@@ -7,12 +7,11 @@ from graphcap_cli import printing
 
 def presets(name: Annotated[str | None, Argument(help="Print this preset's file.")] = None) -> None:
     """List the presets of `train` and `prepare`, or print one."""
-    from graphcap.presets import find_preset, preset_files, preset_summaries
+    import graphcap
 
     if name:
-        command = "prepare" if name in preset_files("prepare") else "train"
-        print(find_preset(name, command).read_text(encoding="utf-8"), end="")  # type: ignore[arg-type]
+        print(graphcap.read_preset(name), end="")
         return
-    printing.print_table(["train --preset", ""], preset_summaries("train"))
+    printing.print_table(["train --preset", ""], graphcap.list_presets("train").items())
     printing.output.print()
-    printing.print_table(["prepare --preset", ""], preset_summaries("prepare"))
+    printing.print_table(["prepare --preset", ""], graphcap.list_presets("prepare").items())

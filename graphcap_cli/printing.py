@@ -13,9 +13,9 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from graphcap.metrics.titles import TITLES
+from graphcap.metrics.titles import TITLES, decimals
 from graphcap.runtime.errors import some
-from graphcap.runtime.launch import launched_rank
+from graphcap.runtime.launch import launched_place
 from graphcap.runtime.progress import console as messages
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ _INDENT = 13
 
 
 def is_first_process() -> bool:
-    return not launched_rank()
+    return launched_place().rank == 0
 
 
 def plain(text: object) -> str:
@@ -69,7 +69,7 @@ def print_table(
         for place, (title, cell, *_) in enumerate(columns):
             is_text = isinstance(cell, str) and not (numeric and place)
             side: JustifyMethod = "left" if is_text else "right"
-            table.add_column(Text(title), justify=side, overflow="fold", no_wrap=not is_text)
+            table.add_column(Text(plain(title)), justify=side, overflow="fold", no_wrap=not is_text)
         for row in list(zip(*columns, strict=True))[1:]:
             table.add_row(*map(_cell, row))
         console.print(*[""] * bool(number), table)
@@ -88,9 +88,25 @@ def _cell(value: Any) -> Text:
 def print_scores(result: Mapping[str, Any]) -> None:
     if not is_first_process():
         return
-    if keys := [key for key in TITLES if key in result]:
-        titles = [TITLES[key] for key in keys]
-        print_table(["Images", *titles], [[result["images"], *(result[key] for key in keys)]], True)
+    if "repeated_triplets" in result:
+        _print_recall(result)
+    else:
+        plug_ins = [key for key in result if isinstance(result[key], float) and key != "chair_s"]
+        keys = [key for key in dict.fromkeys([*TITLES, *plug_ins]) if key in result]
+        row = [result["images"], *(_score(key, result[key]) for key in keys)]
+        print_table(["Images", *(TITLES.get(key, key) for key in keys)], [row], numeric=True)
+    if stored := result.get("stored_graphs"):
+        output.print(
+            "From photos it keeps {share_from_photos:.1f}% (95% interval {share_low:.1f} to "
+            "{share_high:.1f}) of the stored graphs' CIDEr-D, {cider_d:.1f}.".format(**stored)
+        )
+    if origin := result.get("document_frequencies"):
+        output.print(f"CIDEr-D's document frequencies: {origin}.", style="dim")
+    for note in result["notes"]:
+        output.print(plain(note), style="yellow")
+
+
+def _print_recall(result: Mapping[str, Any]) -> None:
     modes = {"PredCls": result, "SGCls": result.get("sgcls", {}), "SGDet": result.get("sgdet", {})}
     columns = [(kind, cut) for kind in ("", "mean_") for cut in (20, 50, 100)]
     if rows := [
@@ -101,15 +117,10 @@ def print_scores(result: Mapping[str, Any]) -> None:
     ]:
         titles = [f"{kind[:1]}R@{cut}" for kind, cut in columns]
         print_table(["Mode", "Constraint", "Images", *titles], rows)
-    if stored := result.get("stored_graphs"):
-        output.print(
-            "From photos it keeps {share_from_photos:.1f}% (95% interval {share_low:.1f} to "
-            "{share_high:.1f}) of the stored graphs' CIDEr-D, {cider_d:.1f}.".format(**stored)
-        )
-    if origin := result.get("document_frequencies"):
-        output.print(f"CIDEr-D's document frequencies: {origin}.", style="dim")
-    for note in result["notes"]:
-        output.print(plain(note), style="yellow")
+
+
+def _score(key: str, value: float) -> str:
+    return f"{value:.{decimals(key, value)}f}"
 
 
 def print_result(result: "Result", with_graph: bool) -> None:
@@ -143,9 +154,13 @@ def print_sweep(result: Mapping[str, Any]) -> None:
     scores, best = result["scores"], result["best"]
     marks = {max(scores, key=lambda value: (scores[value], value == best)): ["best"]}
     marks.setdefault(best, []).append("saved" if result["saved"] else "kept")
-    rows = [[f"{value:g}", scores[value], ", ".join(marks.get(value, ()))] for value in scores]
+    metric = result["metric"]
+    rows = [
+        [f"{value:g}", _score(metric, score), ", ".join(marks.get(value, ()))]
+        for value, score in scores.items()
+    ]
     print_table(
-        [result["setting"], TITLES.get(result["metric"], result["metric"].upper()), ""], rows
+        [result["setting"], (TITLES | {"f1": "F1"}).get(metric, metric), ""], rows, numeric=True
     )
     images = f"{result['images']:,} validation image{'s' * (result['images'] != 1)}"
     if result["saved"]:

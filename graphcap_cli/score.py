@@ -22,5 +22,5 @@ def score(
     """Score captions against their references."""
     import graphcap
 
-    result = graphcap.score(results, references, metrics, frequencies=frequencies)
+    result = graphcap.score(results, references, metrics=metrics, frequencies=frequencies)
     (printing.print_json if as_json else printing.print_scores)(result)

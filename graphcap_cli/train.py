@@ -20,10 +20,20 @@ def train(
 ) -> None:
     """Train a captioner, a relation model or a detector."""
     import graphcap
+    from graphcap.runtime.devices import reuse_freed_memory
 
+    reuse_freed_memory()
     try:
         result = graphcap.train(
-            data, out, preset, encoder, overrides or (), resume, init, overwrite, device
+            data,
+            out,
+            preset=preset,
+            encoder=encoder,
+            overrides=overrides or (),
+            resume=resume,
+            init=init,
+            overwrite=overwrite,
+            device=device,
         )
     except KeyboardInterrupt:
         if out.exists() and printing.is_first_process():

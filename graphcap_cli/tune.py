@@ -13,11 +13,21 @@ def tune(
     metric: options.Metric = "cider",
     detector: options.Detector = None,
     encoder: options.Encoder = None,
+    overrides: options.Set = None,
     device: options.Device = None,
     as_json: options.Json = False,
 ) -> None:
     """Pick a run's confidence threshold, or its fusion weight, on val. Saves only a real gain."""
-    from graphcap.experiments import tuning
+    import graphcap
 
-    result = tuning.tune(run, data, values or (), metric, detector, encoder, device)
+    result = graphcap.tune(
+        run,
+        data,
+        values=values or (),
+        metric=metric,
+        detector=detector,
+        encoder=encoder,
+        overrides=overrides or (),
+        device=device,
+    )
     (printing.print_json if as_json else printing.print_sweep)(result)

@@ -55,10 +55,8 @@ class Ensemble(Search):
         own = {key: changes.pop(key) for key in ("weights",) if key in changes}
         search = {key: value for key, value in changes.items() if key.startswith("search.")}
         config = FusionConfig.resolve(read_whole_config(folder), own | search)
-        members = [
-            Captioner.load(place, device, encoder_for(place, encoder), _for_member(place, changes))
-            for place in (member_folder(folder, n) for n in range(len(config.members)))
-        ]
+        folders = [member_folder(folder, place) for place in range(len(config.members))]
+        members = [load_member(member, device, encoder, changes) for member in folders]
         return cls(members, config.weights, config.search)
 
     def caption_all(self, many: Iterable[Sequence[SceneGraph]]) -> list[str]:
@@ -84,15 +82,27 @@ class Ensemble(Search):
         return [note for run in self.members for note in run.audit.report(predicted)]
 
 
-def _for_member(folder: Path, changes: dict[str, Any]) -> dict[str, Any]:
-    """A plug-in that the user names is for the members that were trained with one."""
-    others = plug_ins(changes).keys() - plug_ins(read_whole_config(folder)).keys()
-    return {key: value for key, value in changes.items() if key not in others}
+def load_member(
+    folder: Path, device: str | torch.device | None, encoder: Any, changes: dict[str, Any]
+) -> Captioner:
+    """One of several runs. Of the plug-ins that the user names, it takes only its own."""
+    saved, changes = plug_ins(read_whole_config(folder)), dict(changes)
+    for key in plug_ins(changes):
+        offered = changes.pop(key)
+        if isinstance(saved.get(key), list):
+            changes[key] = offered
+        elif key in saved and (part := _same_part(saved[key], offered)):
+            changes[key] = part
+    return Captioner.load(folder, device, encoder_for(folder, encoder), changes)
 
 
 def encoder_for(folder: Path, encoder: Any) -> Any:
-    """Of several encoders separated by commas, the one that this member was trained with."""
-    saved = read_whole_config(folder).get("encoder", {}).get("name", "")
-    offered = split_list(encoder) if type(encoder) is str else part_names(encoder or [])
-    same = [name for name in offered if name.rpartition(":")[2] == saved.rpartition(":")[2]]
-    return next((name for name in offered if name == saved), next(iter(same), None))
+    return _same_part(read_whole_config(folder).get("encoder", {}).get("name", ""), encoder)
+
+
+def _same_part(saved: str, offered: Any) -> Any:
+    """Of a list of parts, or names with commas between, the saved one. Its file may have moved."""
+    is_text = type(offered) is str and not offered.startswith("[")
+    names = split_list(offered) if is_text else part_names(offered or [])
+    same = [name for name in names if name.rpartition(":")[2] == saved.rpartition(":")[2]]
+    return next((name for name in names if name == saved), next(iter(same), None))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,15 @@ from graphcap.pipeline.builder import relation_folder
 from graphcap.runs.folder import TRAINED_ON_FILE, is_run
 from graphcap.runs.recipe import Recipe
 from graphcap.runs.seen_images import Overlap, find_overlap
+from graphcap.runs.tasks import Measurement
+
+
+def with_overlap(store: Store, measurement: Measurement) -> dict[str, Any]:
+    """The measured values, with the number of images and their `training_overlap`."""
+    values, indices, runs, recipes = measurement
+    counts, notes = training_overlap(store, indices, runs, recipes)
+    notes = [*values.get("notes", ()), *notes]
+    return values | {"images": len(indices), "notes": notes, "training_overlap": counts}
 
 
 def training_overlap(

@@ -1,60 +1,61 @@
 """Scores a relation model: PredCls, and where there are photos SGCls and SGDet."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
+from graphcap.experiments.results import RecallResult
 from graphcap.metrics.recall import Outcome
 from graphcap.pipeline.builder import GraphBuilder, PhotoBatch
+from graphcap.relations.evaluation import evaluate_predcls, related_images
 from graphcap.relations.run import RelationRun
 from graphcap.relations.scoring import RecallJudge
+from graphcap.runs.tasks import Measurement
 from graphcap.runtime.distributed import map_shared
-from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.errors import unknown_name
 from graphcap.runtime.progress import track
+from graphcap.runtime.settings import Overrides, split_list
 from graphcap.vision.photos import load_photo
 
 MODES = ("predcls", "sgcls", "sgdet")
 _MIN_SCORE, _MAX_BOXES = 0.01, 64  # MotifNet's.
 
 
-def related_images(store: Store, split: str) -> np.ndarray:
-    indices = store.split(split)
-    if not len(indices := indices[store.lengths("edge_type")[indices] > 0]):
-        raise GraphcapError(
-            f"{store.root} has no relations in its {split} split. Choose another --split or store."
-        )
-    return indices
-
-
 def evaluate_relations(
-    run: RelationRun,
-    store: Store,
+    folder: Path,
+    stores: Sequence[Store],
+    *,
     split: str,
-    modes: Sequence[str] = MODES,
-    unique: bool = False,
-    detector: str | None = None,
-) -> dict[str, Any]:
+    modes: str | Sequence[str],
+    unique_triplets: bool,
+    detector: str | None,
+    overrides: Overrides,
+    device: torch.device,
+    **_: Any,
+) -> Measurement:
     """PredCls scores at the top level; SGCls and SGDet, over the images with photos, by name."""
+    modes = split_list(modes.lower()) if isinstance(modes, str) else modes
     for mode in set(modes) - set(MODES):
         raise unknown_name("mode", mode, MODES)
-    indices = related_images(store, split)
-    result: dict[str, Any] = {"images": len(indices)}
-    notes = []
+    run, store = RelationRun.load(folder, device, overrides=overrides), stores[0]
+    indices, recipes = related_images(store, split), []
+    result: dict[str, Any] = {"images": len(indices), "notes": []}
     if "predcls" in modes:
-        run.check_store(store, indices)
-        result |= run.predcls(store, indices, unique)
-        notes += run.audit.report()
-    pictured = [index for index in indices if store.photos[index]]
+        result |= evaluate_predcls(run, store, indices, unique=unique_triplets)
     if from_photos := [mode for mode in MODES[1:] if mode in modes]:
-        if pictured:
-            result |= _from_photos(run, store, pictured, from_photos, unique, detector)
-            notes += run.audit.report(predicted=True)
+        if pictured := [index for index in indices if store.photos[index]]:
+            result |= _from_photos(run, store, pictured, from_photos, unique_triplets, detector)
+            result["notes"] += run.audit.report(predicted=True)
+            recipes = [run.recipe.on_photos().with_detector(detector)]
         else:
-            notes.append("SGCls and SGDet need photos, which `prepare --images` adds.")
-    return result | {"repeated_triplets": "once" if unique else "each", "notes": notes}
+            result["notes"].append("SGCls and SGDet need photos, which `prepare --images` adds.")
+    result["repeated_triplets"] = "once" if unique_triplets else "each"
+    return Measurement(result, indices, [folder], recipes)
 
 
 def _from_photos(
@@ -85,4 +86,4 @@ def _from_photos(
         return [list(outcomes(index)) for index in track(share, "SGCls and SGDet", len(share))]
 
     by_mode = zip(modes, zip(*map_shared(work, np.array(indices)), strict=True), strict=True)
-    return {mode: judge.scores(own) | {"images": len(indices)} for mode, own in by_mode}
+    return {mode: RecallResult(judge.scores(own), images=len(indices)) for mode, own in by_mode}

@@ -7,12 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from graphcap.captioning.config import FusionConfig
 from graphcap.captioning.ensemble import encoder_for, write_fusion
 from graphcap.data.store import Store
 from graphcap.experiments.request import Request
+from graphcap.experiments.results import TrainResult
 from graphcap.presets import Preset
 from graphcap.runs import folder as files
 from graphcap.runs.base import Run
@@ -21,11 +20,12 @@ from graphcap.runs.folder import member_folder
 from graphcap.runs.loop import Trainer
 from graphcap.runs.objective import Objective
 from graphcap.runs.saved_config import write_config
-from graphcap.runs.tasks import CAPTIONING, FUSION, find_task
+from graphcap.runs.tasks import CAPTIONING, find_part, find_task
 from graphcap.runs.trained_on import record_images, write_trained_on
-from graphcap.runtime.devices import pick_device
-from graphcap.runtime.distributed import gather, is_first, join_launch, wait_for_all
+from graphcap.runtime.distributed import gather, is_first, sharing_work, wait_for_all
 from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.isolation import isolated
+from graphcap.runtime.modes import seeded
 from graphcap.runtime.outputs import RUN, check_folder, draft_folder, install, recover, sole_writer
 from graphcap.runtime.settings import Overrides, flatten, parse_overrides
 
@@ -38,6 +38,7 @@ class _Changed(GraphcapError):
     """The run to resume began with other data or settings."""
 
 
+@isolated()
 def train(
     data: str | Path,
     out: str | Path,
@@ -48,18 +49,25 @@ def train(
     init: str | Path | None = None,
     overwrite: bool = False,
     device: str | None = None,
-) -> dict[str, Any]:
+) -> TrainResult:
     """Trains on a prepared store, and returns the run's steps, time and best validation scores.
 
-    `resume` continues `out` exactly, or raises. `init` starts from another run's best weights.
-    With `overwrite`, the new run trains in `OUT.unfinished`, and replaces `out` once it is whole.
+    Args:
+        data: A store.
+        out: The run's folder.
+        preset: A preset's name, a TOML file or a dict.
+        encoder: A name, `file.py:Class` or a class.
+        overrides: Config keys, as a dict or as `--set` takes them.
+        resume: Continue `out` exactly, or raise.
+        init: A run, or "bundled", whose best weights to start from.
+        overwrite: Train in `OUT.unfinished`, and replace `out` once the new run is whole.
     """
-    out, chosen = Path(out), pick_device(join_launch(device))
     if resume and overwrite:
         raise GraphcapError("Give either --resume or --overwrite.")
     changes, origin = parse_overrides(overrides), files.run_folder(init) if init else None
-    request = Request(Store(data), out, preset, encoder, changes, resume, origin, chosen)
-    with sole_writer(out) if is_first() else nullcontext():
+    out = Path(out)
+    with sharing_work(device) as chosen, sole_writer(out) if is_first() else nullcontext():
+        request = Request(Store(data), out, preset, encoder, changes, resume, origin, chosen)
         # The first process looks for all, since it is about to change what they would see.
         if not gather(is_first() and _replaces_a_run(request, overwrite))[0]:
             return _train(request)
@@ -87,7 +95,7 @@ def _replaces_a_run(request: Request, overwrite: bool) -> bool:
     return files.is_run(unfinished) or (files.is_run(out) and not request.resume)
 
 
-def _train_replacement(request: Request) -> dict[str, Any]:
+def _train_replacement(request: Request) -> TrainResult:
     out, unfinished = request.out, _unfinished(request.out)
     request = replace(request, out=unfinished, replacing=True)
     result = _train(request)
@@ -95,14 +103,17 @@ def _train_replacement(request: Request) -> dict[str, Any]:
         install(unfinished, out, RUN, overwrite=True, inputs=[request.store.root, request.init])
     wait_for_all()
     for place, member in enumerate(result.get("members", ())):
-        member["run"] = str(member_folder(out, place))
-    return result | {"run": str(out)}
+        member.run = str(member_folder(out, place))
+    result.run = str(out)
+    return result
 
 
-def _train(request: Request) -> dict[str, Any]:
+def _train(request: Request) -> TrainResult:
     values = request.values()
-    if values.get("task") == FUSION:
-        return _train_members(request, values)
+    return find_part(values.get("task", CAPTIONING), "train")(request, values)
+
+
+def train_model(request: Request, values: dict[str, Any]) -> TrainResult:
     return _fit(request, _set_up(request, values))
 
 
@@ -120,20 +131,20 @@ def _set_up(request: Request, values: dict[str, Any]) -> Objective:
     config_type, run_type, objective_type = find_task(task)
     config: Any = config_type.resolve(values)
     objective_type.training_images(store)
-    torch.manual_seed(config.train.seed)
     offered = request.plug_ins()
-    if request.resume:
-        run = run_type.load(out, "cpu", overrides=offered, weights=False)
-        _check_unchanged(run, config, store, out)
-        run.config.train = config.train
-    elif request.init:
-        run = objective_type.adapt(run_type.restore(request.init, config), store)
-    else:
-        run = objective_type.new_run(config, store)
-    run.model.to(request.device)
-    objective = objective_type(run, store)
-    if not request.resume:
-        objective.check_start(init=request.init is not None)
+    with seeded(config.train.seed, request.device):
+        if request.resume:
+            run = run_type.load(out, "cpu", overrides=offered, weights=False)
+            _check_unchanged(run, config, store, out)
+            run.config.train = config.train
+        elif request.init:
+            run = objective_type.adapt(run_type.restore(request.init, config), store)
+        else:
+            run = objective_type.new_run(config, store)
+        run.model.to(request.device)
+        objective = objective_type(run, store)
+        if not request.resume:
+            objective.check_start(init=request.init is not None)
 
     if is_first() and request.resume:
         write_config(out, run.config)
@@ -142,19 +153,19 @@ def _set_up(request: Request, values: dict[str, Any]) -> Objective:
     return objective
 
 
-def _fit(request: Request, objective: Objective) -> dict[str, Any]:
+def _fit(request: Request, objective: Objective) -> TrainResult:
     wait_for_all()
     if request.replacing:
         log.info(f"Training in {request.out}. The old run stays until this one is whole.")
     progress = Trainer(objective, request.out).fit()
-    return {
-        "run": str(request.out),
-        "steps": progress.step,
-        "seconds": round(progress.seconds, 1),
-        "parameters": sum(parameter.numel() for parameter in objective.model.parameters()),
-        "best_step": progress.best_step,
-        "val": progress.best,
-    }
+    return TrainResult(
+        run=str(request.out),
+        steps=progress.step,
+        seconds=round(progress.seconds, 1),
+        parameters=sum(parameter.numel() for parameter in objective.model.parameters()),
+        best_step=progress.best_step,
+        val=progress.best,
+    )
 
 
 def _create_folder(request: Request, run: Run, objective: Objective) -> None:
@@ -176,7 +187,7 @@ def _check_unchanged(run: Run, config: Any, store: Store, out: Path) -> None:
             raise _Changed(f"{out} has {key} = {saved.get(key)}, not {asked.get(key)}. {cure}")
 
 
-def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
+def train_members(request: Request, values: dict[str, Any]) -> TrainResult:
     """Late fusion trains its members one after another, each as a run inside this one."""
     own = {key: values[key] for key in FusionConfig.model_fields if key in values}
     config, out = FusionConfig.resolve(own), request.out
@@ -208,4 +219,4 @@ def _train_members(request: Request, values: dict[str, Any]) -> dict[str, Any]:
         )
         members.append(_fit(member, _set_up(member, member.values())))
     totals = {key: sum(run[key] for run in members) for key in ("steps", "seconds", "parameters")}
-    return {"run": str(out), **totals, "members": members}
+    return TrainResult(run=str(out), **totals, members=members)

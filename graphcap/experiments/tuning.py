@@ -1,190 +1,201 @@
 """`tune` and `fuse`: settings that are picked on the validation split, and saved in the run."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from graphcap.captioning.config import FusionConfig
-from graphcap.captioning.ensemble import Ensemble, encoder_for, write_fusion
-from graphcap.captioning.model import Captioner
+from graphcap.captioning.ensemble import Ensemble, load_member, write_fusion
 from graphcap.data.store import Store
 from graphcap.experiments.captions import CaptionTest
-from graphcap.experiments.evaluation import Data, captioner_overlap, open_stores
-from graphcap.experiments.overlap import training_overlap
-from graphcap.experiments.relations import related_images
-from graphcap.metrics.captions import SCORE_KEYS, parse_metrics
-from graphcap.metrics.significance import gain_p_values
+from graphcap.experiments.evaluation import Data, caption_measurement, open_stores
+from graphcap.experiments.overlap import with_overlap
+from graphcap.experiments.results import TuneResult
+from graphcap.metrics.registry import Metric, find_metric
 from graphcap.pipeline import Pipeline
-from graphcap.relations.objective import Coverage, gold_counts
-from graphcap.relations.run import RelationRun
-from graphcap.runs import folder as files
-from graphcap.runs.folder import member_folder
-from graphcap.runs.saved_config import read_whole_config, write_config
+from graphcap.runs.folder import copy_run, member_folder, read_manifest, run_folder
+from graphcap.runs.plug_ins import plug_ins
+from graphcap.runs.saved_config import read_whole_config
 from graphcap.runs.sources import plug_in_files
-from graphcap.runs.tasks import FUSION
+from graphcap.runs.sweep import TENTHS, Trial, save_best, saved_value, sweep
+from graphcap.runs.tasks import Measurement, find_part
 from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.isolation import isolated
 from graphcap.runtime.outputs import RUN, output_folder, sole_writer
-
-TENTHS = tuple(step / 10 for step in range(11))
-LEVEL = 0.1
-"""One-sided, over all values tried. A needless change costs little, as it is between equals."""
-
-Measure = Callable[[float], tuple[float, np.ndarray]]
-"""For a value, its score and each image's share of it."""
+from graphcap.runtime.settings import Overrides, parse_overrides
 
 
+@isolated()
 def tune(
     run: str | Path,
     data: Data,
     values: Sequence[float] = (),
-    metric: str = "cider",
+    *,
+    metric: Any = "cider",
     detector: str | None = None,
-    encoder: str | None = None,
+    encoder: Any = None,
+    overrides: Overrides = (),
     device: str | None = None,
-) -> dict[str, Any]:
+) -> TuneResult:
     """Picks a captioner's confidence threshold, a fused run's α or a relation run's threshold.
 
     The run changes only if a value beats its `current` one significantly; `saved` says whether.
+
+    Args:
+        values: Those to try. By default, tenths.
+        overrides: Config keys that hold while it is tuned, such as its plug-ins. None is saved.
     """
-    folder, stores = Path(run), open_stores(data)
-    _check_values(values)
-    task = files.read_manifest(folder).task
+    if (folder := run_folder(run)) != Path(run):
+        raise GraphcapError(
+            "`tune` changes a run, and the bundled one is part of the installation. "
+            "Tune a copy: graphcap export bundled --out RUN."
+        )
+    stores, values, task = open_stores(data), _checked(values), read_manifest(folder).task
+    if (tune_task := find_part(task, "tune")) is None:
+        raise GraphcapError(f"{folder} is a {task} run, which has nothing to tune.")
     with sole_writer(folder):
-        saved = read_whole_config(folder)
-        if task == RelationRun.task:
-            return _tune_edges(RelationRun.load(folder, device), stores[0], values or TENTHS[1:-1])
-        test = CaptionTest(stores, "val")
-        if task == FUSION:
-            model, config = Ensemble.load(folder, device, encoder), FusionConfig.resolve(saved)
-            result = _tune_weights(model, test, values or TENTHS, metric)
-            if changed := model.weights != config.weights:
-                write_fusion(folder, config.model_copy(update={"weights": model.weights}))
-            return result | {"saved": changed}
-        if task != Captioner.task:
-            raise GraphcapError(f"{folder} is a {task} run, which has nothing to tune.")
-        values, current = values or TENTHS[1:-1], saved["pruning"]["min_score"]
-        floor = {"pruning.min_score": min(current, *values)}
-        pipeline = Pipeline(folder, detector, None, encoder, floor, device)
-        return _tune_pruning(pipeline, test, values, current, metric)
+        measurement = tune_task(
+            folder,
+            stores,
+            values=values,
+            metric=find_metric(metric),
+            detector=detector,
+            encoder=encoder,
+            overrides=parse_overrides(overrides),
+            device=device,
+        )
+    return TuneResult(with_overlap(stores[0], measurement))
 
 
+@isolated()
 def fuse(
     runs: Sequence[str | Path],
     data: Data,
     out: str | Path,
     values: Sequence[float] = (),
-    metric: str = "cider",
-    encoder: str | None = None,
+    *,
+    metric: Any = "cider",
+    encoder: Any = None,
+    overrides: Overrides = (),
     overwrite: bool = False,
     device: str | None = None,
-) -> dict[str, Any]:
+) -> TuneResult:
     """The late fusion of captioners as one run, with its weights picked on the validation split.
 
     They stay as near to equal as `values` allow, unless others are significantly better.
+
+    Args:
+        overrides: Config keys of the members, such as their plug-ins. Only `search.*` is saved.
     """
-    folders, out, stores = [Path(run) for run in runs], Path(out), open_stores(data)
-    if len(folders) < 2:
+    if isinstance(runs, str | Path) or len(runs) < 2:
         raise GraphcapError("Give two or more runs to fuse.")
-    _check_values(values)
-    inputs = [*folders, *(store.root for store in stores), *plug_in_files(encoder)]
-    with output_folder(out, RUN, overwrite=overwrite, inputs=inputs) as draft:
-        members = [Captioner.load(run, device, encoder_for(run, encoder)) for run in folders]
+    folders, stores, values = list(map(run_folder, runs)), open_stores(data), _checked(values)
+    changes, metric = parse_overrides(overrides), find_metric(metric)
+    code = plug_in_files(encoder, *plug_ins(changes).values())
+    inputs = [*folders, *(store.root for store in stores), *code]
+    with output_folder(Path(out), RUN, overwrite=overwrite, inputs=inputs) as draft:
+        members = [load_member(folder, device, encoder, changes) for folder in folders]
         for place, folder in enumerate(folders):  # At once, as a run may still be training.
-            files.copy_run(folder, member_folder(draft, place))
+            copy_run(folder, member_folder(draft, place))
         model = Ensemble(members, [1 / len(members)] * len(members), members[0].config.search)
         test = CaptionTest(stores, "val")
-        result = _tune_weights(model, test, values or TENTHS, metric, try_current=not values)
-        names = [folder.resolve().name for folder in folders]
+        measurement = _tune_weights(model, test, values or TENTHS, metric, try_current=not values)
+        result = TuneResult(with_overlap(stores[0], measurement), saved=True)
+        names = [Path(run).resolve().name for run in runs]
         write_fusion(
-            draft, FusionConfig(members=names, weights=list(model.weights), search=model.search)
+            draft, FusionConfig(members=names, weights=result.weights, search=model.search)
         )
-    return result | {"saved": True}
+    return result
 
 
-def _check_values(values: Sequence[float]) -> None:
+def _checked(values: Sequence[float]) -> list[float]:
     if not all(0 <= value <= 1 for value in values):
         raise GraphcapError("Give each --value between 0 and 1.")
+    return list(map(float, values))
 
 
-def _sweep(
-    setting: str, metric: str, values: Sequence[float], current: float, measure: Measure
-) -> dict[str, Any]:
-    """`best` is the value nearest to `current`, unless a paired test shows another to be better."""
-    measured = {value: measure(value) for value in sorted(set(values))}
-    scores = {value: score for value, (score, _) in measured.items()}
-    distance = {value: round(abs(value - current), 6) for value in scores}
-    start = min(scores, key=lambda value: (distance[value], -scores[value]))
-    gains = np.array([shares - measured[start][1] for _, shares in measured.values()])
-    better = [
-        value
-        for value, p_value in zip(scores, gain_p_values(gains), strict=True)
-        if p_value < LEVEL and scores[value] > scores[start]
-    ]
-    best = max(better, key=lambda value: (scores[value], -distance[value]), default=start)
-    return {
-        "setting": setting,
-        "metric": metric,
-        "best": best,
-        "current": current,
-        "scores": scores,
-    }
+def tune_pruning(
+    folder: Path,
+    stores: Sequence[Store],
+    *,
+    values: Sequence[float],
+    metric: Metric,
+    detector: str | None,
+    encoder: Any,
+    overrides: dict[str, Any],
+    device: str | None,
+) -> Measurement:
+    """On the store's predicted graphs or, where those are gold, on its photos."""
+    setting, test = "pruning.min_score", CaptionTest(stores, "val")
+    current = saved_value(folder, setting, overrides)
+    values = [*(values or TENTHS[1:-1]), current]
+    overrides = overrides | {setting: min(values)}
+    pipeline = Pipeline(folder, detector, encoder=encoder, overrides=overrides, device=device)
+    model, graphs = pipeline.model, None
+    if (np.concatenate(test.store.gather(["score"], test.indices.tolist())["score"]) == 1).all():
+        test.keep_photos()
+        graphs = list(test.photo_batches(pipeline, test.indices))
+
+    def measure(threshold: float) -> Trial:
+        model.members[0].config.pruning.min_score = threshold
+        captions = test.caption(model) if graphs is None else model.caption_all(graphs)
+        return _measure(test, metric, captions)
+
+    result = sweep(setting, values, current, measure)
+    model.report_names(predicted=True)
+    recipes = None if graphs is None else pipeline.recipes
+    return caption_measurement(save_best(folder, result), model, test, recipes)
 
 
-def _scorer(
-    test: CaptionTest, metric: str
-) -> tuple[str, Callable[[list[str]], tuple[float, np.ndarray]]]:
-    """METEOR and SPICE come without scores per image, so their gains must show in ROUGE-L too."""
-    (name,) = parse_metrics([metric])
-    key, tested = SCORE_KEYS.get(name, name), name if name in SCORE_KEYS else "rouge"
-
-    def measure(captions: list[str]) -> tuple[float, np.ndarray]:
-        scores = test.score(captions, {name, tested})
-        if key not in scores.scores:
-            raise GraphcapError(f"{' '.join(scores.notes)} Choose another --metric.")
-        return scores.scores[key], scores.per_image[SCORE_KEYS[tested]]
-
-    return key, measure
-
-
-def _on_images(
-    indices: np.ndarray, overlap: Mapping[str, int | None], notes: list[str]
-) -> dict[str, Any]:
-    return {"images": len(indices), "training_overlap": overlap, "notes": notes}
+def tune_fusion(
+    folder: Path,
+    stores: Sequence[Store],
+    *,
+    values: Sequence[float],
+    metric: Metric,
+    encoder: Any,
+    overrides: Overrides,
+    device: str | None,
+    **_: Any,
+) -> Measurement:
+    current = saved_value(folder, "weights", overrides)
+    model = Ensemble.load(folder, device, encoder, overrides)
+    measurement = _tune_weights(model, CaptionTest(stores, "val"), values or TENTHS, metric)
+    measurement.values["saved"] = model.weights != current
+    if model.weights != current:
+        config = FusionConfig.resolve(read_whole_config(folder), {"weights": model.weights})
+        write_fusion(folder, config)
+    return measurement
 
 
 def _tune_weights(
     model: Ensemble,
     test: CaptionTest,
     values: Sequence[float],
-    metric: str,
+    metric: Metric,
     *,
     try_current: bool = True,
-) -> dict[str, Any]:
+) -> Measurement:
     """α is the first member's weight. Of three or more members, each takes its turn."""
-    key, score = _scorer(test, metric)
     result: dict[str, Any] = {}
     for place in range(len(model.members) if len(model.members) > 2 else 1):
         before, others = model.weights, np.array(model.weights) + 1e-6
         others[place] = 0
 
-        def measure(
-            alpha: float, place: int = place, others: np.ndarray = others
-        ) -> tuple[float, np.ndarray]:
+        def measure(alpha: float, place: int = place, others: np.ndarray = others) -> Trial:
             _set_weights(model, others, place, alpha)
-            return score(test.caption(model))
+            return _measure(test, metric, test.caption(model))
 
         current = round(before[place] / sum(before), 6)
         tried = [*values, current] if try_current else values
-        result = _sweep("alpha", key, tried, current, measure)
+        result = sweep("alpha", tried, current, measure)
         if result["best"] == current:
             model.weights = before
         else:
             _set_weights(model, others, place, result["best"])
-    checked = _on_images(test.indices, *captioner_overlap(model, test))
-    return result | checked | {"weights": model.weights}
+    return caption_measurement(result | {"weights": model.weights}, model, test)
 
 
 def _set_weights(model: Ensemble, others: np.ndarray, place: int, alpha: float) -> None:
@@ -193,70 +204,14 @@ def _set_weights(model: Ensemble, others: np.ndarray, place: int, alpha: float) 
     model.weights = weights.round(6).tolist()
 
 
-def _tune_pruning(
-    pipeline: Pipeline, test: CaptionTest, values: Sequence[float], current: float, metric: str
-) -> dict[str, Any]:
-    """On the store's predicted graphs or, where those are gold, on its photos."""
-    (run,) = pipeline.model.members
-    scores = test.store.gather(["score"], test.indices.tolist())["score"]
-    graphs = None
-    if (np.concatenate(scores) == 1).all():
-        test.keep_photos()
-        graphs = list(test.photo_batches(pipeline, test.indices))
-    key, score = _scorer(test, metric)
-
-    def measure(threshold: float) -> tuple[float, np.ndarray]:
-        run.config.pruning.min_score = threshold
-        model = pipeline.model
-        return score(test.caption(model) if graphs is None else model.caption_all(graphs))
-
-    result = _sweep("pruning.min_score", key, [*values, current], current, measure)
-    pipeline.model.report_names(predicted=True)
-    overlap = captioner_overlap(pipeline.model, test, None if graphs is None else pipeline.recipes)
-    return _save(run, result | _on_images(test.indices, *overlap))
-
-
-def _tune_edges(run: RelationRun, store: Store, values: Sequence[float]) -> dict[str, Any]:
-    """By the F1 of the edges between gold objects, over what the annotators judged."""
-    indices = related_images(store, "val")
-    run.check_store(store, indices)
-    coverage, beliefs, hits, owners = Coverage(store, run.names), [], [], []
-    wanted = np.zeros(len(indices))
-    for part, graph, maps in run.stored_batches(store, indices):
-        _, pairs, probabilities = run.predict(graph, maps)
-        graph = graph.relabel(run.names)
-        gold, judged = gold_counts(graph, pairs) > 0, coverage.of_nodes(graph, part)[pairs[0]]
-        predicate, _, belief = run.edges(probabilities * judged)
-        counted = judged.gather(1, predicate)
-        beliefs.append(belief[counted])
-        hits.append(gold.gather(1, predicate)[counted])
-        image = np.searchsorted(indices, part)[graph.batch.cpu().numpy()]
-        owners.append(image[pairs[0].cpu().numpy()].repeat(counted.sum(1).cpu().numpy()))
-        # Of a very large graph, `pairs` are only the best, and may lack some gold ones.
-        related = graph.edge_index[:, graph.edge_index[0] != graph.edge_index[1]].unique(dim=1)
-        triplets = gold_counts(graph, related).count_nonzero(1).cpu().numpy()
-        wanted += np.bincount(image[related[0].cpu().numpy()], triplets, len(indices))
-    confidence, hit = (torch.cat(parts).cpu().numpy() for parts in (beliefs, hits))
-    owner = np.concatenate(owners)
-
-    def f1(threshold: float) -> tuple[float, np.ndarray]:
-        kept = confidence >= threshold
-        right = 200 * np.bincount(owner[kept & hit], minlength=len(indices))
-        total = np.bincount(owner[kept], minlength=len(indices)) + wanted
-        score = float(right.sum() / max(total.sum(), 1))
-        # A ratio of sums, linearised so that its images' shares average to it.
-        return score, score + (right - score * total) / max(total.mean(), 1e-9)
-
-    current = run.config.edges.threshold
-    result = _sweep("edges.threshold", "f1", [*values, current], current, f1)
-    assert run.folder is not None
-    overlap = training_overlap(store, indices, [run.folder], [])
-    return _save(run, result | _on_images(indices, *overlap))
-
-
-def _save(run: Captioner | RelationRun, result: dict[str, Any]) -> dict[str, Any]:
-    assert run.folder is not None
-    if gained := result["best"] != result["current"]:
-        changes = {result["setting"]: result["best"]}
-        write_config(run.folder, run.config_type.resolve(read_whole_config(run.folder), changes))
-    return result | {"saved": gained}
+def _measure(test: CaptionTest, metric: Metric, captions: list[str]) -> Trial:
+    scores = test.score(captions, [metric])
+    if metric.name not in scores.keys:
+        raise GraphcapError(f"{' '.join(scores.notes)} Choose another --metric.")
+    key = metric.main_key(scores.keys[metric.name])
+    if key not in scores.per_image:
+        raise GraphcapError(
+            f"The metric {metric.name} gives one number for all captions, so no gain in it can be "
+            "tested. Return a number for each caption."
+        )
+    return Trial(key, scores.scores[key], scores.per_image[key])

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from graphcap.data.store import Manifest, write_manifest
 from graphcap.data.writing import ImageWriter
@@ -15,18 +14,44 @@ from graphcap.preparation.steps import combined_recipe, inherited_recipe, steps_
 from graphcap.presets import load_preset
 from graphcap.runs.folder import carry
 from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.launch import launched_rank
+from graphcap.runtime.isolation import isolated
+from graphcap.runtime.launch import place_to_join
 from graphcap.runtime.outputs import STORE, beside, check_folder, output_folder
 from graphcap.runtime.progress import track
+from graphcap.runtime.results import AttributeDict
 from graphcap.runtime.settings import Overrides, parse_overrides
 
 Paths = str | Path | Sequence[str | Path]
+
+
+class PrepareResult(AttributeDict):
+    """What a store holds. The first six count over all splits."""
+
+    images: int
+    objects: int
+    relations: int
+    attributes: int
+    captions: int
+    photos: int
+    splits: dict[str, dict[str, int]]
+    """Those counts for each split."""
+    splits_origin: str
+    files: list[dict[str, str]]
+    """Each input's `name`, and the `format` that it was read as."""
+    labels: dict[str, int]
+    """How many names of objects, predicates and attributes there are."""
+    features: str | None
+    """The name of what made the region features."""
+    changes: dict[str, int]
+    """How much was merged, clipped or dropped, by reason."""
+    broken_photos: list[str]
 
 
 def _paths(given: Paths) -> list[Path]:
     return [Path(path) for path in ([given] if isinstance(given, str | Path) else given)]
 
 
+@isolated()
 def prepare(
     out: str | Path,
     graphs: Paths = (),
@@ -39,7 +64,7 @@ def prepare(
     overrides: Overrides = (),
     overwrite: bool = False,
     device: str | None = None,
-) -> dict[str, Any]:
+) -> PrepareResult:
     """Writes a store, and returns what it holds and all that was merged, clipped or dropped.
 
     Args:
@@ -65,21 +90,21 @@ def prepare(
     read = [*inputs.graphs, *inputs.captions, *inputs.splits, images, preset]
     read += [config.detector.model, config.relations.model, config.features.backbone]
     read += [file for cut in cuts for file in (cut.aliases, cut.list)]
-    workshop = beside(out, "extraction")
-    if launched_rank():  # It helps with the extraction, and keeps nothing.
+    journals = beside(out, "extraction")
+    if place_to_join().rank:  # It helps with the extraction, and keeps nothing.
         check_folder(out, STORE, overwrite=overwrite, inputs=read)
-        workshop.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=workshop.parent, prefix=".") as scratch:
-            return _write_store(Path(scratch), workshop, inputs, config, device)
+        journals.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=journals.parent, prefix=".") as scratch:
+            return _write_store(Path(scratch), journals, inputs, config, device)
     with output_folder(out, STORE, overwrite=overwrite, inputs=read) as draft:
-        summary = _write_store(draft, workshop, inputs, config, device)
-    shutil.rmtree(workshop, ignore_errors=True)
+        summary = _write_store(draft, journals, inputs, config, device)
+    shutil.rmtree(journals, ignore_errors=True)
     return summary
 
 
 def _write_store(
-    draft: Path, workshop: Path, inputs: Inputs, config: PrepareConfig, device: str | None
-) -> dict[str, Any]:
+    draft: Path, journals: Path, inputs: Inputs, config: PrepareConfig, device: str | None
+) -> PrepareResult:
     with closing(Collection(inputs, config, draft)) as collection:
         join, records, total = collection.join, collection.records(), len(collection.splits)
         spool, annotations, broken = join.spool, join.annotations(), []
@@ -88,9 +113,11 @@ def _write_store(
         if steps := steps_to_run(config, recipe, has_photos, collection.has_objects, has_features):
             # Imported here, since work on annotations alone needs no torch.
             from graphcap.preparation.extraction import Extraction
+            from graphcap.runtime.distributed import sharing_work
 
-            extraction = Extraction(workshop, steps, inputs.fingerprint(config), device)
-            journal = extraction.run(map(spool.with_arrays, records), total, annotations)
+            with sharing_work(device) as chosen:
+                extraction = Extraction(journals, steps, inputs.fingerprint(config), str(chosen))
+                journal = extraction.run(map(spool.with_arrays, records), total, annotations)
             records, spool, broken = iter(journal), journal.spool, journal.broken_photos
             recipe = combined_recipe(recipe, extraction.recipe)
             extractor = extraction.extractor or extractor
@@ -112,15 +139,18 @@ def _write_store(
         recipe=carry(recipe, draft) if recipe else None,
     )
     write_manifest(draft, manifest)
-    return _summary(manifest) | {"splits_origin": collection.splits_origin, "broken_photos": broken}
+    return _summary(manifest, collection.splits_origin, broken)
 
 
-def _summary(manifest: Manifest) -> dict[str, Any]:
+def _summary(manifest: Manifest, splits_origin: str, broken_photos: list[str]) -> PrepareResult:
     counts, kinds = manifest.counts, ("objects", "predicates", "attributes")
-    return {key: sum(row[key] for row in counts.values()) for key in counts["train"]} | {
-        "splits": counts,
-        "files": [{"name": name, "format": kind} for name, kind in manifest.files],
-        "labels": {kind: len(getattr(manifest, kind)) for kind in kinds},
-        "features": manifest.extractor,
-        "changes": manifest.changes,
-    }
+    return PrepareResult(
+        {key: sum(row[key] for row in counts.values()) for key in counts["train"]},
+        splits=counts,
+        files=[{"name": name, "format": kind} for name, kind in manifest.files],
+        labels={kind: len(getattr(manifest, kind)) for kind in kinds},
+        features=manifest.extractor,
+        changes=manifest.changes,
+        splits_origin=splits_origin,
+        broken_photos=broken_photos,
+    )

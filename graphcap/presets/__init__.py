@@ -1,7 +1,6 @@
 """TOML presets: for `train` in this folder, and for `prepare` in `prepare/`."""
 
 import tomllib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,12 +16,6 @@ Preset = str | Path | dict[str, Any]
 def preset_files(command: Command) -> dict[str, Path]:
     folder = Path(__file__).parent / ("prepare" if command == "prepare" else "")
     return {file.stem: file for file in sorted(folder.glob("*.toml"), key=lambda file: file.stem)}
-
-
-def preset_summaries(command: Command) -> Iterator[tuple[str, str]]:
-    """Each preset's name, with the comment that opens its file."""
-    for name, file in preset_files(command).items():
-        yield name, file.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
 
 
 def find_preset(name: str | Path, command: Command, folder: Path = Path()) -> Path:

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -16,9 +17,10 @@ from graphcap.runs.config import TrainConfig
 from graphcap.runs.folder import LOG_FILE, WEIGHTS_FILE, damaged
 from graphcap.runs.objective import Objective
 from graphcap.runs.optimization import learning_rate, make_optimizer
-from graphcap.runtime.devices import autocast, reuse_freed_memory
+from graphcap.runtime.devices import autocast
 from graphcap.runtime.distributed import is_first, rank_and_size, replicated, summed, wait_for_all
 from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.modes import seeded, set_seed
 from graphcap.runtime.prefetch import prefetched
 from graphcap.runtime.progress import progress_bar
 
@@ -67,7 +69,12 @@ class Trainer:
             self.progress.log_bytes = file.truncate(kept)
 
     def fit(self) -> Progress:
-        reuse_freed_memory()
+        with seeded(self.config.seed, self.device):
+            self._train()
+        wait_for_all()
+        return self.progress
+
+    def _train(self) -> None:
         config, progress = self.config, self.progress
         limit = self.scheduled_steps if config.max_steps is None else config.max_steps
         last = min(self.scheduled_steps, limit)
@@ -79,7 +86,7 @@ class Trainer:
             self._checkpoint()
 
         batches = prefetched(self._load, range(progress.step, last), self.device)
-        with progress_bar("Training", last, progress.step) as advance:
+        with closing(batches), progress_bar("Training", last, progress.step) as advance:
             while progress.step < last and not 0 < config.patience <= progress.stale:
                 self._step(*next(batches))
                 advance(1)
@@ -94,8 +101,6 @@ class Trainer:
                     self._checkpoint()
         if progress.step < last:
             log.info(f"Stopped early: no better score in {config.patience} validations.")
-        wait_for_all()
-        return progress
 
     def _load(self, step: int) -> tuple[Any, float]:
         """This process's share of a step's images, which depends on nothing else, and its weight.
@@ -114,7 +119,7 @@ class Trainer:
     def _step(self, batch: Any, weight: float) -> None:
         config, progress = self.config, self.progress
         entropy = np.random.SeedSequence([config.seed, progress.step, self.rank])
-        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        set_seed(int(entropy.generate_state(1)[0]), self.device)
         for group in self.optimizer.param_groups:
             group["lr"] = learning_rate(
                 config, progress.step, self.steps_per_epoch, progress.decays

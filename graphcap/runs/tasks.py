@@ -1,8 +1,13 @@
 """The one table that names the tasks."""
 
+from collections.abc import Sequence
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import unknown_name
 
 CAPTIONING, FUSION, RELATIONS, DETECTION = "captioning", "late-fusion", "relations", "detection"
@@ -12,32 +17,59 @@ class Task(NamedTuple):
     """A task's classes. Late fusion has no model of its own: its members are captioners."""
 
     config: Any
-    run: Any = None
-    objective: Any = None
+    run: Any
+    objective: Any
 
 
-# By name, since the tasks stand on this package.
+# By name, since the tasks stand on this package. A verb that a task lacks does not apply to it.
 TASKS = {
-    CAPTIONING: (
-        "captioning.config:CaptioningConfig",
-        "captioning.model:Captioner",
-        "captioning.objective:CaptionObjective",
-    ),
-    FUSION: ("captioning.config:FusionConfig",),
-    RELATIONS: (
-        "relations.config:RelationConfig",
-        "relations.run:RelationRun",
-        "relations.objective:RelationObjective",
-    ),
-    DETECTION: (
-        "detection.config:DetectionConfig",
-        "detection.run:DetectionRun",
-        "detection.objective:DetectionObjective",
-    ),
+    CAPTIONING: {
+        "config": "captioning.config:CaptioningConfig",
+        "run": "captioning.model:Captioner",
+        "objective": "captioning.objective:CaptionObjective",
+        "train": "experiments.training:train_model",
+        "evaluate": "experiments.evaluation:evaluate_captions",
+        "tune": "experiments.tuning:tune_pruning",
+    },
+    FUSION: {
+        "config": "captioning.config:FusionConfig",
+        "train": "experiments.training:train_members",
+        "evaluate": "experiments.evaluation:evaluate_captions",
+        "tune": "experiments.tuning:tune_fusion",
+    },
+    RELATIONS: {
+        "config": "relations.config:RelationConfig",
+        "run": "relations.run:RelationRun",
+        "objective": "relations.objective:RelationObjective",
+        "train": "experiments.training:train_model",
+        "evaluate": "experiments.relations:evaluate_relations",
+        "tune": "relations.evaluation:tune_threshold",
+    },
+    DETECTION: {
+        "config": "detection.config:DetectionConfig",
+        "run": "detection.run:DetectionRun",
+        "objective": "detection.objective:DetectionObjective",
+        "train": "experiments.training:train_model",
+        "evaluate": "detection.evaluation:evaluate_detector",
+    },
 }
 
 
 def find_task(name: str) -> Task:
-    if name not in TASKS:
-        raise unknown_name("task", name, TASKS)
-    return Task(*(resolve_name(f"graphcap.{part}") for part in TASKS[name]))
+    return Task(*(find_part(name, part) for part in Task._fields))
+
+
+def find_part(task: str, part: str) -> Any:
+    """One of a task's classes or verbs, or None. A verb ignores options that it does not name."""
+    if task not in TASKS:
+        raise unknown_name("task", task, TASKS)
+    return resolve_name(f"graphcap.{TASKS[task][part]}") if part in TASKS[task] else None
+
+
+class Measurement(NamedTuple):
+    """What a task's `evaluate` or `tune` found, on which images, and by which runs and steps."""
+
+    values: dict[str, Any]
+    indices: np.ndarray
+    runs: Sequence[Path]
+    recipes: Sequence[Recipe] = ()

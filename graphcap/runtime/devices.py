@@ -2,6 +2,8 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 
@@ -34,9 +36,14 @@ def compute_dtype(precision: Precision, device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-def autocast(precision: Precision, device: torch.device) -> torch.autocast:
+@contextmanager
+def autocast(precision: Precision, device: torch.device) -> Iterator[None]:
     enabled = compute_dtype(precision, device) == torch.bfloat16
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+    try:
+        with torch.autocast(device.type, torch.bfloat16, enabled=enabled, cache_enabled=True):
+            yield
+    finally:  # Inside a caller's autocast, torch would keep its casts of weights that then change.
+        torch.clear_autocast_cache()
 
 
 def is_asynchronous(device: torch.device) -> bool:
@@ -51,6 +58,8 @@ def is_asynchronous(device: torch.device) -> bool:
 def reuse_freed_memory() -> None:
     """Stops glibc from returning large tensors to the system, only to fault them in again at the
     next step. That costs a fifth of a training step on a CPU.
+
+    It cannot be undone, so only graphcap's own processes call it.
     """
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold = -1, -3

@@ -1,39 +1,65 @@
 """Shares work between the processes of `torchrun` or `accelerate launch`."""
 
-import atexit
 import gc
-from collections.abc import Callable, Sequence
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
+import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
 from graphcap.runtime.devices import pick_device
-from graphcap.runtime.launch import launched_rank
+from graphcap.runtime.launch import Place, place_to_join, rank_and_size, working_as
 
 T = TypeVar("T")
 
 
-def join_launch(device: str | None) -> str | None:
-    """Joins the other processes if a launcher started this one, and gives its own device."""
-    if launched_rank() is None:
-        return device
-    from accelerate import PartialState
+@contextmanager
+def sharing_work(device: str | torch.device | None) -> Iterator[torch.device]:
+    """Joins a launcher's other processes for a block, and yields this one's device.
 
-    atexit.register(_leave)
-    return str(PartialState(cpu=pick_device(device).type == "cpu").device)
+    The process group lasts as long as the block. Outside one, this module's functions act alone.
+    """
+    place, device = place_to_join(), pick_device(device)
+    if place.size == 1:
+        yield device
+        return
+    with ExitStack() as stack:
+        if device.type == "cuda":
+            device = torch.device("cuda", place.local_rank % torch.cuda.device_count())
+            stack.enter_context(torch.cuda.device(device))
+        stack.callback(setattr, sys, "excepthook", sys.excepthook)  # torch wraps it.
+        store = _rendezvous(place)
+        # A group would find the addresses of the one before it under the same keys.
+        turn = (store.add("graphcap/joined", 1) - 1) // place.size
+        dist.init_process_group(
+            "nccl" if device.type == "cuda" else "gloo",
+            store=dist.PrefixStore(f"graphcap/{turn}", store),
+            rank=place.rank,
+            world_size=place.size,
+        )
+        stack.callback(dist.destroy_process_group)
+        stack.callback(gc.collect)  # DDP that outlives its group can abort the process at exit.
+        stack.enter_context(working_as(place))
+        wait_for_all()
+        yield device
+        wait_for_all()
 
 
-def _leave() -> None:
-    """A group that outlives the interpreter can abort the process as it exits."""
-    if dist.is_initialized():
-        gc.collect()
-        dist.destroy_process_group()
+@cache
+def _rendezvous(place: Place) -> dist.Store:
+    """Kept, since under MPI the first process serves it, and the others may come back sooner."""
+    os.environ.setdefault("MASTER_PORT", "29500")
+    return next(dist.rendezvous("env://", place.rank, place.size))[0]
 
 
-def rank_and_size() -> tuple[int, int]:
-    return (dist.get_rank(), dist.get_world_size()) if dist.is_initialized() else (0, 1)
+def join_launch(device: Any) -> Any:
+    return device
 
 
 def is_first() -> bool:

@@ -1,19 +1,51 @@
-"""What a launcher told this process, for the parts of graphcap that run without torch."""
+"""This process's place among those of `torchrun` or `accelerate launch`. It needs no torch."""
 
 import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Place(NamedTuple):
+    rank: int = 0
+    size: int = 1
+    local_rank: int = 0
+
 
 # `torchrun`'s names, then MPI's, through which `accelerate launch` starts CPU processes.
-_VARIABLES = {
-    "WORLD_SIZE": "RANK",
-    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
-    "PMI_SIZE": "PMI_RANK",
-}
+_VARIABLES = (
+    ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
+    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+)
+_PLACE = ContextVar("place", default=Place())  # noqa: B039
 
 
-def launched_rank() -> int | None:
-    """This process's rank among several that were started to work together, if it is one."""
-    if "MASTER_ADDR" in os.environ:
-        for size, rank in _VARIABLES.items():
-            if os.environ.get(size, "1") != "1":
-                return int(os.environ.get(rank, "0"))
-    return None
+def launched_place() -> Place:
+    """As the launcher gave it in the environment."""
+    for names in _VARIABLES if "MASTER_ADDR" in os.environ else ():
+        if (place := Place(*(int(os.environ.get(name) or 0) for name in names))).size > 1:
+            return place
+    return Place()
+
+
+def place_to_join() -> Place:
+    """A program with a process group of its own decides what each process does, so none shares."""
+    distributed = sys.modules.get("torch.distributed")
+    return Place() if distributed and distributed.is_initialized() else launched_place()
+
+
+def rank_and_size() -> tuple[int, int]:
+    """Among the processes that share the present call."""
+    return _PLACE.get()[:2]
+
+
+@contextmanager
+def working_as(place: Place) -> Iterator[None]:
+    token = _PLACE.set(place)
+    try:
+        yield
+    finally:
+        _PLACE.reset(token)

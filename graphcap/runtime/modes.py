@@ -1,10 +1,15 @@
 """Modes of torch that hold for a block, and are then put back."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 from torch import nn
+
+from graphcap.runtime.isolation import kept_random_state
+from graphcap.runtime.prefetch import HOST
 
 
 @contextmanager
@@ -19,9 +24,21 @@ def evaluating(*modules: nn.Module) -> Iterator[None]:
             part.training = True
 
 
+def set_seed(seed: int, device: torch.device = HOST) -> None:
+    """Unlike `torch.manual_seed`, it leaves other GPUs alone. Plug-ins may draw from numpy too."""
+    random.seed(seed)
+    np.random.seed(seed % 2**32)
+    torch.default_generator.manual_seed(seed)
+    if device.type != "cpu":
+        torch.get_device_module(device).set_rng_state(
+            torch.Generator(device).manual_seed(seed).get_state(), device
+        )
+
+
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """The CPU's random numbers start from `seed`, and afterwards go on from where they were."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+def seeded(seed: int, device: torch.device = HOST) -> Iterator[None]:
+    """Random numbers start from `seed`, and afterwards go on from where they were."""
+    devices = [] if device.type == "cpu" else [device]
+    with kept_random_state(), torch.random.fork_rng(devices, device_type=device.type):
+        set_seed(seed, device)
         yield

@@ -1,7 +1,7 @@
 """Brings batches to a device, and on a GPU loads the next ones while it works."""
 
 import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
 
 import torch
@@ -36,7 +36,9 @@ def to_device(batch: T, device: torch.device) -> T:
     return _each_tensor(batch, move)
 
 
-def prefetched(load: Callable[[S], T], items: Iterable[S], device: torch.device) -> Iterator[T]:
+def prefetched(
+    load: Callable[[S], T], items: Iterable[S], device: torch.device
+) -> Generator[T, None, None]:
     """Each item's batch on the device. `load` must draw no random numbers.
 
     On a CPU, a loading thread would only take a core from the model.

@@ -2,19 +2,17 @@
 
 import inspect
 import re
-import sys
 from collections.abc import Callable, Mapping
 from functools import partial, update_wrapper
 from importlib import import_module
 from importlib.metadata import entry_points
-from importlib.util import module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import ModuleType
 from typing import Annotated, Any, TypeVar
 
 from pydantic import PlainValidator, ValidationError
 
 from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.importing import import_file
 from graphcap.runtime.settings import parse_overrides, split_list
 
 T = TypeVar("T")
@@ -174,7 +172,10 @@ def _is_instance(part: Any) -> bool:
 def _import(name: str) -> Any:
     place, _, attribute = name.rpartition(":")
     try:
-        module = _import_file(Path(place)) if place.endswith(".py") else import_module(place)
+        if place.endswith(".py"):
+            module = import_file(Path(place), f"graphcap_plugin_{Path(place).stem}")
+        else:
+            module = import_module(place)
     except ModuleNotFoundError as error:
         raise GraphcapError(
             f"Cannot import {place}: {error}. Install it, or give its file as file.py:Name."
@@ -183,15 +184,3 @@ def _import(name: str) -> Any:
         own = [key for key, value in vars(module).items() if callable(value)]
         raise unknown_name(f"class or function in {place}:", attribute, own)
     return getattr(module, attribute)
-
-
-def _import_file(path: Path) -> ModuleType:
-    spec = spec_from_file_location(f"graphcap_plugin_{path.stem}", path)
-    if not path.is_file() or spec is None or spec.loader is None:
-        raise GraphcapError(f"{path}: no such file. Check the path.")
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    if (folder := str(path.resolve().parent)) not in sys.path:
-        sys.path.append(folder)  # For the file's imports of its neighbours.
-    # Compiled afresh: cached bytecode misses an edit made within the same second.
-    exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
-    return module

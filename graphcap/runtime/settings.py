@@ -57,7 +57,7 @@ def parse_overrides(overrides: Overrides) -> dict[str, Any]:
     if isinstance(overrides, Mapping):
         return dict(flatten(overrides))
     parsed = {}
-    for assignment in overrides:
+    for assignment in [overrides] if isinstance(overrides, str) else overrides:
         key, equals, text = assignment.partition("=")
         if not equals:
             raise GraphcapError(f"--set {assignment} has no value. Write --set KEY=VALUE.")
