@@ -1,11 +1,13 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.outputs import check_file
 from graphcap_cli import options, printing
+from graphcap_cli.candidates import print_candidates
+
+if TYPE_CHECKING:
+    from graphcap.pipeline import Result
 
 
 def caption(
@@ -15,6 +17,16 @@ def caption(
     report: Annotated[
         Path | None, Option(help="Write an HTML page with the attention here.")
     ] = None,
+    n_best: Annotated[
+        int | None, Option(help="List this many best captions, with their log-probabilities.")
+    ] = None,
+    samples: Annotated[int | None, Option(help="Also draw this many captions at random.")] = None,
+    temperature: Annotated[float, Option(help="Of the samples. Under 1, they vary less.")] = 1.0,
+    seed: Annotated[int, Option(help="Of the samples.")] = 0,
+    given: Annotated[
+        list[str] | None,
+        Option(metavar="CAPTION", help="Give this caption's log-probability. Repeatable."),
+    ] = None,
     detector: options.Detector = None,
     relations: options.Relations = None,
     encoder: options.Encoder = None,
@@ -23,29 +35,36 @@ def caption(
     device: options.Device = None,
 ) -> None:
     """Caption photos or scene graphs."""
-    if output and report and output.resolve() == report.resolve():
-        raise GraphcapError(f"--output and --report both name {output}. Give each its own file.")
-    from graphcap.pipeline import Pipeline, Result
-    from graphcap.report.results import files_read, write_captions
+    from graphcap.commands.caption import caption
 
-    read = list(files_read(inputs, detector, encoder)) if output or report else []
-    for path in filter(None, (output, report)):
-        check_file(path, overwrite=overwrite, inputs=read)
-    pipeline = Pipeline(model, detector, relations, encoder, overrides or (), device)
-    results: list[Result] = []
-    for result in pipeline.stream(inputs):
+    def print_result(result: "Result") -> None:
         if not (output or result.error):
             printing.print_result(result, with_graph=result.is_photo)
-        results.append(result if report and len(results) < 1000 else result.without_graph())
-    if output:
-        write_captions(output, results, overwrite=overwrite, inputs=read)
-        printing.messages.print(
-            f"Wrote {sum(not r.error for r in results):,} captions to {output}."
-        )
-    if report:
-        from graphcap.report.page import write_caption_report
+            print_candidates(result)
 
-        write_caption_report(report, pipeline, results, overwrite=overwrite, inputs=read)
+    results = caption(
+        inputs,
+        model=model,
+        output=output,
+        report=report,
+        n_best=n_best,
+        samples=samples,
+        temperature=temperature,
+        seed=seed,
+        given=given or (),
+        detector=detector,
+        relations=relations,
+        encoder=encoder,
+        overrides=overrides or (),
+        overwrite=overwrite,
+        device=device,
+        on_result=print_result,
+        keep_graphs=False,
+    )
+    sound = sum(not result.error for result in results)
+    if output:
+        printing.messages.print(f"Wrote {sound:,} captions to {output}.")
+    if report:
         printing.messages.print(f"Wrote {report}.")
-    if any(result.error for result in results):
+    if sound < len(results):
         raise Exit(1)

@@ -1,10 +1,12 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from graphcap.runtime.outputs import check_file
 from graphcap_cli import options, printing
+
+if TYPE_CHECKING:
+    from graphcap.pipeline import Result
 
 
 def detect(
@@ -19,18 +21,26 @@ def detect(
     device: options.Device = None,
 ) -> None:
     """Turn photos into scene graphs."""
-    from graphcap.pipeline import Pipeline
-    from graphcap.report.results import files_read, write_graphs
+    from graphcap.commands.caption import detect
 
-    if output:
-        check_file(output, overwrite=overwrite, inputs=files_read(photos, detector, encoder))
-    results = Pipeline(model, detector, relations, encoder, overrides or (), device).detect(photos)
-    sound = [result for result in results if not result.error]
-    if output:
-        write_graphs(output, results, overwrite=overwrite)
-        printing.messages.print(f"Wrote {len(sound):,} graphs to {output}.")
-    else:
-        for result in sound:
+    def print_result(result: "Result") -> None:
+        if not (output or result.error):
             printing.print_result(result, with_graph=True)
-    if len(sound) < len(results):
+
+    results = detect(
+        photos,
+        output=output,
+        model=model,
+        detector=detector,
+        relations=relations,
+        encoder=encoder,
+        overrides=overrides or (),
+        overwrite=overwrite,
+        device=device,
+        on_result=print_result,
+    )
+    sound = sum(not result.error for result in results)
+    if output:
+        printing.messages.print(f"Wrote {sound:,} graphs to {output}.")
+    if sound < len(results):
         raise Exit(1)

@@ -22,17 +22,19 @@ def show(
     device: options.Device = None,
 ) -> None:
     """Draw the boxes on a photo, beside its graph."""
-    import graphcap
+    from graphcap.commands.show import show
 
-    chain = {"model": model, "detector": detector, "relations": relations, "encoder": encoder}
-    graphcap.show(
+    show(
         source,
         output,
-        image,
-        images,
-        overwrite=overwrite,
-        **chain,
+        image=image,
+        images=images,
+        model=model,
+        detector=detector,
+        relations=relations,
+        encoder=encoder,
         overrides=overrides or (),
+        overwrite=overwrite,
         device=device,
     )
     printing.messages.print(f"Wrote {output}.")

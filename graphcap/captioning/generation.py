@@ -5,14 +5,17 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice, takewhile
 from typing import TYPE_CHECKING, NamedTuple
 
 import torch
+from torch import Tensor
 
 from graphcap.captioning.config import SearchConfig
 from graphcap.decoders.interface import Captions
 from graphcap.decoders.sampling import sample
 from graphcap.decoders.search import Hypotheses, LateFusion, beam_search, log_probabilities
+from graphcap.graph.chunks import chunk_size
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.runtime.devices import autocast
 from graphcap.runtime.errors import GraphcapError
@@ -27,6 +30,8 @@ log = logging.getLogger(__name__)
 
 Inputs = Sequence[SceneGraph]
 """One batch, given once for each member."""
+
+_CAPTIONS_AT_ONCE = 1024
 
 
 class Candidate(NamedTuple):
@@ -78,61 +83,11 @@ class Search:
     def caption(self, graphs: Inputs) -> list[str]:
         return self.write(self.accept(graphs))
 
-    def write(self, inputs: Inputs) -> list[str]:
-        """The captions of a batch that is accepted already."""
-        return list(map(self.vocabulary.decode, self.beam_search(inputs).tokens[:, 0].tolist()))
-
-    def beam_search(self, inputs: Inputs, n_best: int = 1) -> Hypotheses:
-        """A graph without objects gets no tokens."""
-        pairs = zip(self.members, inputs, strict=True)
-        sizes = max((model.even_parts(graph) for model, graph in pairs), key=len)
-        parts = zip(*(graph.split(sizes) for graph in inputs), strict=True)
-        found = zip(*(self._beam_search(part, n_best) for part in parts), strict=True)
-        return Hypotheses(*map(torch.cat, found))
-
-    def _beam_search(self, inputs: Inputs, n_best: int) -> Hypotheses:
-        options = self.search.model_dump(include={"beam_size", "no_repeat", "length_penalty"})
-        with self._started(inputs) as stepper:
-            tokens, log_probs = beam_search(
-                stepper,
-                len(inputs[0]),
-                self.vocabulary.special,
-                **options,
-                max_length=self.max_length,
-                n_best=n_best,
-                device=self.device,
-            )
-        return Hypotheses(self._blank_if_empty(tokens, inputs), log_probs)
-
-    def _blank_if_empty(self, tokens: torch.Tensor, inputs: Inputs) -> torch.Tensor:
-        empty = torch.stack([graph.ptr.diff() == 0 for graph in inputs]).all(0).to(self.device)
-        return tokens.masked_fill(empty[:, None, None], self.vocabulary.special.end)
-
     def n_best(self, graphs: Inputs, n: int) -> list[list[Candidate]]:
-        _check_count(n)
-        return self._candidates(self.beam_search(self.accept(graphs), n))
+        return self.write_best(self.accept(graphs), n)
 
     def sample(self, graphs: Inputs, n: int, *, temperature: float = 1.0) -> list[list[Candidate]]:
-        """Log-probabilities are the model's own, whatever the temperature."""
-        _check_count(n)
-        if not 0 < temperature < math.inf:
-            raise GraphcapError(f"The temperature is {temperature}. Give one above 0.")
-        inputs, special = self.accept(graphs), self.vocabulary.special
-        with self._started(inputs) as stepper:
-            drawn, _ = sample(
-                stepper,
-                len(inputs[0]),
-                special,
-                samples=n,
-                max_length=self.max_length,
-                temperature=temperature,
-                device=self.device,
-            )
-        drawn = self._blank_if_empty(drawn[..., :-1], inputs)
-        rows = [
-            [row[: [*row, special.end].index(special.end)] for row in own] for own in drawn.tolist()
-        ]
-        return self._candidates(Hypotheses(drawn, self._log_probs(inputs, rows)))
+        return self.write_samples(self.accept(graphs), n, temperature=temperature)
 
     def log_prob(self, graphs: Inputs, captions: str | Sequence[str]) -> list[float]:
         inputs = self.accept(graphs)
@@ -140,12 +95,85 @@ class Search:
         if len(captions) != len(inputs[0]):
             raise GraphcapError(f"Give one caption for each of the {len(inputs[0])} graphs.")
         tokens = [[self.vocabulary.tokens(caption)] for caption in captions]
-        return self._log_probs(inputs, tokens).flatten().tolist()
+        return self.log_probs(inputs, tokens).flatten().tolist()
 
-    def _log_probs(self, inputs: Inputs, tokens: list[list[list[int]]]) -> torch.Tensor:
-        captions = Captions.of(tokens, self.vocabulary.special, device=self.device)
-        with self._started(inputs) as stepper:
-            return log_probabilities(stepper, captions, len(tokens)).view(len(tokens), -1)
+    # The methods below take what `accept` returns.
+
+    def write(self, inputs: Inputs) -> list[str]:
+        return list(map(self.vocabulary.decode, self.beam_search(inputs).tokens[:, 0].tolist()))
+
+    def write_best(self, inputs: Inputs, n: int) -> list[list[Candidate]]:
+        """In the search's order: by `length_penalty`, and those cut at `max_words` last."""
+        check_count(n)
+        return self._candidates(self.beam_search(inputs, n))
+
+    def write_samples(
+        self, inputs: Inputs, n: int, *, temperature: float = 1.0
+    ) -> list[list[Candidate]]:
+        """Log-probabilities are the model's own, whatever the temperature."""
+        check_count(n)
+        check_temperature(temperature)
+        special, parts = self.vocabulary.special, []
+        for part in self._parts(inputs, n):
+            with self._started(part) as stepper:
+                tokens, _ = sample(
+                    stepper,
+                    len(part[0]),
+                    special,
+                    samples=n,
+                    max_length=self.max_length,
+                    temperature=temperature,
+                    device=self.device,
+                )
+            parts.append(tokens[..., :-1])
+        tokens = self._fill_empty(torch.cat(parts), inputs, special.end)
+        unpadded = [
+            [list(takewhile(lambda token: token != special.end, row)) for row in rows]
+            for rows in tokens.tolist()
+        ]
+        return self._candidates(Hypotheses(tokens, self.log_probs(inputs, unpadded)))
+
+    def beam_search(self, inputs: Inputs, n_best: int = 1) -> Hypotheses:
+        """A graph without objects gets no tokens."""
+        options = self.search.model_dump(include={"beam_size", "no_repeat", "length_penalty"})
+        special, parts = self.vocabulary.special, []
+        for part in self._parts(inputs, max(n_best, self.search.beam_size)):
+            with self._started(part) as stepper:
+                found = beam_search(
+                    stepper,
+                    len(part[0]),
+                    special,
+                    **options,
+                    max_length=self.max_length,
+                    n_best=n_best,
+                    device=self.device,
+                )
+            parts.append(found)
+        tokens, log_probs = map(torch.cat, zip(*parts, strict=True))
+        return Hypotheses(self._fill_empty(tokens, inputs, special.end), log_probs)
+
+    def log_probs(self, inputs: Inputs, tokens: Sequence[Sequence[Sequence[int]]]) -> Tensor:
+        """[graphs, n], for n captions of each graph. -inf for a graph without objects."""
+        remaining, parts = iter(tokens), []
+        for part in self._parts(inputs, len(tokens[0])):
+            own = list(islice(remaining, len(part[0])))
+            captions = Captions.of(own, self.vocabulary.special, device=self.device)
+            with self._started(part) as stepper:
+                parts.append(log_probabilities(stepper, captions, len(own)).view(len(own), -1))
+        return self._fill_empty(torch.cat(parts), inputs, -math.inf)
+
+    def _parts(self, inputs: Inputs, captions_each: int) -> Iterator[Inputs]:
+        """The batch in parts, which bound both the padding and the captions written at once."""
+        pairs = zip(self.members, inputs, strict=True)
+        even = max((model.even_parts(graph) for model, graph in pairs), key=len)
+        most = max(1, chunk_size(_CAPTIONS_AT_ONCE, self.device) // captions_each)
+        sizes = [min(most, size - start) for size in even for start in range(0, size, most)]
+        return zip(*(graph.split(sizes) for graph in inputs), strict=True)
+
+    def _fill_empty(self, values: Tensor, inputs: Inputs, fill: float) -> Tensor:
+        """[graphs, ...], with `fill` for the graphs in which no member has an object."""
+        empty = torch.stack([graph.ptr.diff() == 0 for graph in inputs]).all(0).to(self.device)
+        return values.masked_fill(empty.view(-1, *[1] * (values.dim() - 1)), fill)
 
     def _candidates(self, found: Hypotheses) -> list[list[Candidate]]:
         """An empty graph has none."""
@@ -153,7 +181,7 @@ class Search:
             [
                 Candidate(caption, log_prob)
                 for row, log_prob in zip(rows, log_probs, strict=True)
-                if log_prob > -math.inf and (caption := self.vocabulary.decode(row))
+                if (caption := self.vocabulary.decode(row))
             ]
             for rows, log_probs in zip(*(part.tolist() for part in found), strict=True)
         ]
@@ -167,6 +195,11 @@ class Search:
             yield LateFusion([model.start(graph) for model, graph in pairs], shares)
 
 
-def _check_count(n: int) -> None:
+def check_count(n: int) -> None:
     if not 1 <= n <= MAX_CANDIDATES:
         raise GraphcapError(f"Ask for 1 to {MAX_CANDIDATES:,} captions of each graph, not {n:,}.")
+
+
+def check_temperature(temperature: float) -> None:
+    if not 1e-6 <= temperature <= 1e6:  # Beyond these, the logits overflow.
+        raise GraphcapError(f"The temperature is {temperature}. Give one from 1e-6 to 1e6.")

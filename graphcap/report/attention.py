@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib.patches import Rectangle
 
-from graphcap.captioning.explanation import explain
 from graphcap.pipeline import Pipeline, Result
 from graphcap.report.picture import LITERAL, Picture
 from graphcap.runtime.errors import GraphcapError
@@ -17,7 +16,7 @@ _COLUMNS, _DARKEST = 6, 0.2
 
 def draw_attention(pipeline: Pipeline, result: Result) -> Picture:
     """For a photo, a panel per word that lights up the boxes; for a graph, words against nodes."""
-    account = explain(pipeline.model, result.inputs) if result.caption else {}
+    account = pipeline.explain(result) if result.caption else {}
     if not account.get("weights"):
         raise GraphcapError("There is no attention to draw: no caption, or a decoder without any.")
     weights = np.array(account["weights"])

@@ -13,12 +13,8 @@ import msgspec
 import numpy as np
 from PIL import Image
 
-from graphcap.captioning.explanation import explain
-from graphcap.pipeline import Pipeline, Result
-from graphcap.report.results import files_behind
 from graphcap.runs.folder import LOG_FILE
 from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.outputs import Inputs, output_file
 from graphcap.vision.photos import Photo, thumbnail
 
 log = logging.getLogger(__name__)
@@ -109,31 +105,3 @@ def render_page(
         colours=COLOURS,
     )
     return page.encode(errors="replace")
-
-
-def write_caption_report(
-    path: str | Path,
-    pipeline: Pipeline,
-    results: Sequence[Result],
-    *,
-    overwrite: bool = False,
-    inputs: Inputs = (),
-) -> None:
-    """A page of the first `MAX_IMAGES` results, and of the model's training."""
-    sound = [result for result in results if not result.error]
-    cards = [
-        card(
-            result.name,
-            (result.record.width, result.record.height),
-            result.photo,
-            {"Caption": explain(pipeline.model, result.inputs)},
-            result.record.captions,
-        )
-        for result in sound[:MAX_IMAGES]
-        if result.inputs
-    ]
-    notes = [f"The first {MAX_IMAGES} of {len(sound):,} images."] if sound[MAX_IMAGES:] else []
-    runs = {"Caption": [run.folder for run in pipeline.model.members if run.folder]}
-    inputs = [*inputs, *files_behind(results)]
-    with output_file(Path(path), overwrite=overwrite, inputs=inputs) as draft:
-        draft.write_bytes(render_page("Captions", cards, runs, notes=notes))

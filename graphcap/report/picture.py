@@ -21,8 +21,8 @@ from graphcap.formats.records import Context, as_id
 from graphcap.graph.geometry import area
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.pipeline import Pipeline
+from graphcap.pipeline.inputs import files_read
 from graphcap.preparation.selection import find_photos
-from graphcap.report.results import files_read
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import check_file, output_file
 from graphcap.runtime.prefetch import HOST, to_device
@@ -185,7 +185,7 @@ def show(
         raise GraphcapError(f"{output}: name a .png, .jpg, .svg or .pdf file.")
     finder = PhotoFinder(Path(images) if images else None)
     inputs = [
-        *files_read([source], pipeline.get("detector"), pipeline.get("encoder")),
+        *files_read([source]),
         *finder.paths,
     ]
     with output_file(output, overwrite=overwrite, inputs=inputs) as draft:
