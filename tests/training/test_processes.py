@@ -32,6 +32,8 @@ def test_two_processes_reach_the_weights_and_scores_of_one(store, tmp_path):
         f"    run = {str(tmp_path)!r} + '/' + name\n"
         f"    result = graphcap.evaluate(run, {str(store)!r}, metrics='cider', device='cpu')\n"
         "    open(run + '.scores', 'w').write(repr(result))\n"
+        "import torch.distributed\n"
+        "assert not torch.distributed.is_initialized()\n"
     )
     in_two_processes(script)
     assert not list(tmp_path.glob("*.unfinished"))
