@@ -19,9 +19,7 @@ from PIL import Image
 import graphcap
 from benchmarks.processes import measure
 from benchmarks.up_down import generated_caption
-from graphcap.experiments.tuning import fuse, tune
 from graphcap.pipeline import Pipeline
-from graphcap.runs.export import export
 from graphcap.samples import sample_photo
 from graphcap_cli.printing import print_table
 
@@ -51,7 +49,7 @@ COMMANDS: dict[str, Callable[[], object] | None] = {
     ),
     "caption graphs.json --output results.json": lambda: Pipeline().caption("graphs.json"),
     f"score results.json captions.json --metrics {_METRICS}": lambda: graphcap.score(
-        "results.json", "captions.json", _METRICS
+        "results.json", "captions.json", metrics=_METRICS
     ),
     "caption photos --output photos.json": lambda: Pipeline().caption("photos"),
     "detect photos --output detected.json": lambda: Pipeline().detect("photos"),
@@ -59,11 +57,11 @@ COMMANDS: dict[str, Callable[[], object] | None] = {
     f"ablate data --encoders none,gat --seeds 1 --out study {_SET}": lambda: graphcap.ablate(
         "data", "api/study", encoders="none,gat", seeds=1, overrides=_STEPS
     ),
-    "fuse run run --data data --value 0.5 --out fused": lambda: fuse(
-        ["run", "run"], "data", "api/fused", [0.5]
+    "fuse run run --data data --value 0.5 --out fused": lambda: graphcap.fuse(
+        ["run", "run"], "data", "api/fused", values=[0.5]
     ),
-    "tune fused data --value 0.5": lambda: tune("api/fused", "data", [0.5]),
-    "export run --out shared": lambda: export("run", "api/shared"),
+    "tune fused data --value 0.5": lambda: graphcap.tune("api/fused", "data", values=[0.5]),
+    "export run --out shared": lambda: graphcap.export("run", "api/shared"),
 }
 
 

@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from graphcap.captioning.model import Captioner as Captioner
     from graphcap.commands.ablate import ablate as ablate
+    from graphcap.commands.caption import caption as caption
+    from graphcap.commands.caption import detect as detect
     from graphcap.commands.listings import list_encoders as list_encoders
     from graphcap.commands.listings import list_presets as list_presets
     from graphcap.commands.listings import read_preset as read_preset
     from graphcap.commands.score import score as score
+    from graphcap.commands.show import show as show
     from graphcap.data.dataset import SceneGraphDataset as SceneGraphDataset
     from graphcap.decoders.registry import register_decoder as register_decoder
     from graphcap.encoders.checks import check_encoder as check_encoder
@@ -29,7 +32,6 @@ if TYPE_CHECKING:
     from graphcap.preparation.prepare import prepare as prepare
     from graphcap.report.attention import draw_attention as draw_attention
     from graphcap.report.picture import draw as draw
-    from graphcap.report.picture import show as show
     from graphcap.runs.export import export as export
     from graphcap.runtime.errors import GraphcapError as GraphcapError
 
@@ -48,7 +50,9 @@ _HOMES = {
     "SceneGraph": "graph.scene_graph",
     "SceneGraphDataset": "data.dataset",
     "ablate": "commands.ablate",
+    "caption": "commands.caption",
     "check_encoder": "encoders.checks",
+    "detect": "commands.caption",
     "draw": "report.picture",
     "draw_attention": "report.attention",
     "evaluate": "experiments.evaluation",
@@ -64,7 +68,7 @@ _HOMES = {
     "register_transform": "graph.transforms",
     "register_view": "graph.transforms",
     "score": "commands.score",
-    "show": "report.picture",
+    "show": "commands.show",
     "train": "experiments.training",
     "tune": "experiments.tuning",
 }

@@ -45,7 +45,9 @@ def test_its_output_scores_the_same_and_few_images_use_training_frequencies(toy,
     result = evaluate(tmp_path / "run", store, metrics=FAST, output=tmp_path / "captions.json")
     assert 10 < result["bleu_4"] < 90  # Perfect captions would hide a caption gone astray.
     assert result["document_frequencies"] == "the training split (48 images)"
-    assert score(tmp_path / "captions.json", toy.captions, FAST)["bleu_4"] == result["bleu_4"]
+    assert (
+        score(tmp_path / "captions.json", toy.captions, metrics=FAST)["bleu_4"] == result["bleu_4"]
+    )
 
 
 @pytest.mark.parametrize("renamed", [1, 3])
@@ -108,10 +110,10 @@ def noisy(toy, tmp_path):
 
 def test_the_confidence_threshold_is_picked_on_val_and_saved(run, noisy, tmp_path):
     copy = shutil.copytree(run, tmp_path / "run")
-    assert not tune(copy, noisy, [0.8, 0.5])["saved"]  # 0.5 ties with the run's own 0.4.
+    assert not tune(copy, noisy, values=[0.8, 0.5])["saved"]  # 0.5 ties with the run's own 0.4.
     config = copy / "config.toml"
     config.write_text(config.read_text().replace("min_score = 0.4", "min_score = 0.8"))
-    result = tune(copy, noisy, [0.5])
+    result = tune(copy, noisy, values=[0.5])
     assert result["best"] == config_of(copy)["pruning"]["min_score"] == 0.5
     assert result["scores"][0.8] == 0
 
@@ -126,12 +128,12 @@ def test_fusion_favours_the_better_run_even_over_different_stores(
     store, photo_store, run, tmp_path
 ):
     train(photo_store, tmp_path / "weak", "up-down", overrides=TINY)
-    result = fuse([run, tmp_path / "weak"], [store, photo_store], tmp_path / "fused", [0, 1])
+    result = fuse([run, tmp_path / "weak"], [store, photo_store], tmp_path / "fused", values=[0, 1])
     shutil.rmtree(tmp_path / "weak")
     assert result["weights"] == config_of(tmp_path / "fused")["weights"] == [1, 0]
     fused = evaluate(tmp_path / "fused", [store, photo_store], metrics=FAST)
     assert fused["cider_d"] == evaluate(run, store, metrics=FAST)["cider_d"]
-    assert tune(tmp_path / "fused", photo_store, [0.0, 0.9])["best"] == 1
+    assert tune(tmp_path / "fused", photo_store, values=[0.0, 0.9])["best"] == 1
 
 
 def test_runs_with_different_words_cannot_be_fused(toy, store, run, tmp_path):

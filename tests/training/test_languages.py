@@ -76,13 +76,13 @@ def test_a_run_of_format_1_and_runs_made_from_it_fold_accents(recaptioned, run, 
 
     export(old, tmp_path / "exported")
     tuned = train(accented, tmp_path / "next", init=old, overrides={"train.max_steps": 0})
-    assert tuned["val"]["cider_d"] == evaluate(run, store, "val", "cider")["cider_d"]
+    assert tuned["val"]["cider_d"] == evaluate(run, store, "val", metrics="cider")["cider_d"]
     for name in ("old", "exported", "next"):
         result = evaluate(tmp_path / name, accented, metrics="cider")
         assert result["cider_d"] == pytest.approx(expected)
         assert "text.tokenizer = latin" in result["notes"][-1]
     evaluate(old, accented, metrics="cider", output=output)
-    assert score(output, references, "cider")["cider_d"] < expected / 2
+    assert score(output, references, metrics="cider")["cider_d"] < expected / 2
 
     settings = {"train.max_steps": 0, "text.tokenizer": "unicode"}
     train(store, tmp_path / "changed", init=old, overrides=settings)

@@ -15,7 +15,9 @@ from graphcap.relations.run import RelationRun
 def test_self_critical_training_raises_the_reward(baseline, store, beginner, tmp_path):
     settings = REWARDED | {"loss.baseline": baseline}
     train(store, tmp_path / "tuned", "self-critical", overrides=settings, init=beginner)
-    before, after = (evaluate(r, store, "train", "cider") for r in (beginner, tmp_path / "tuned"))
+    before, after = (
+        evaluate(r, store, "train", metrics="cider") for r in (beginner, tmp_path / "tuned")
+    )
     assert after["cider_d"] > before["cider_d"] + 50
 
 

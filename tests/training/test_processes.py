@@ -54,6 +54,6 @@ def test_accelerate_launches_self_critical_training_and_evaluation(store, beginn
     options = "--split", "train", "--metrics", "cider", "--json"
     printed = in_two_processes(*command, "evaluate", tuned, store, *options, launcher="accelerate")
 
-    before, after = (evaluate(run, store, "train", "cider") for run in (beginner, tuned))
+    before, after = (evaluate(run, store, "train", metrics="cider") for run in (beginner, tuned))
     assert json.loads(printed) == after and after["images"] == 48
     assert after["cider_d"] > before["cider_d"] + 50
