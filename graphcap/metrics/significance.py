@@ -11,10 +11,22 @@ def paired_ratio_interval(
     numerator: np.ndarray, denominator: np.ndarray, resamples: int = 2000
 ) -> tuple[float, float]:
     """The 95% bootstrap interval of the ratio between two means over the same images."""
-    generator, images = np.random.default_rng(0), len(numerator)
-    draws = (generator.integers(images, size=images) for _ in range(resamples))
-    ratios = [numerator[draw].sum() / max(denominator[draw].sum(), 1e-12) for draw in draws]
-    low, high = np.percentile(ratios, [2.5, 97.5])
+    from scipy.stats import bootstrap  # Slow to import, and few commands need it.
+
+    def ratio(above: np.ndarray, below: np.ndarray, axis: int = -1) -> np.ndarray:
+        return above.sum(axis) / below.sum(axis).clip(min=1e-12)
+
+    if len(numerator) == 1:  # Which scipy refuses to resample.
+        return (float(ratio(numerator, denominator)),) * 2
+    low, high = bootstrap(
+        (numerator, denominator),
+        ratio,
+        n_resamples=resamples,
+        batch=50,
+        paired=True,
+        method="percentile",
+        random_state=np.random.default_rng(0),
+    ).confidence_interval
     return float(low), float(high)
 
 

@@ -54,3 +54,9 @@ def test_average_precision_counts_a_second_hit_as_wrong():
     found = ["cat"] * 3, BOXES[[0, 0, 1]], np.array([0.9, 0.8, 0.7])
     image = ["cat", "cat", "dog"], BOXES, *found
     assert mean_average_precision([image]) == pytest.approx(100 * (1 + 2 / 3) / 2 / 2)
+
+
+def test_a_detection_claims_only_the_box_that_it_overlaps_most(capsys):
+    gold = np.array([[0, 0, 10, 10], [0, 0, 10, 12]], float)
+    image = ["cat"] * 2, gold, ["cat"] * 2, gold[[0, 0]], np.array([0.9, 0.8])
+    assert mean_average_precision([image]) == 50 and not capsys.readouterr().out
