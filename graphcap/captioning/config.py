@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from graphcap.captioning.embedding import NodeConfig
 from graphcap.decoders.registry import DecoderConfig
@@ -10,6 +10,7 @@ from graphcap.encoders.registry import EncoderConfig
 from graphcap.graph.controls import Control
 from graphcap.graph.pruning import Pruning
 from graphcap.graph.transforms import VIEWS
+from graphcap.metrics.table import table_name
 from graphcap.runs.config import RunConfig
 from graphcap.runtime.registry import PartName
 from graphcap.runtime.settings import Precision, Settings, split_list
@@ -53,7 +54,7 @@ class LossConfig(Settings):
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     scheduled_sampling: float = Field(default=0.0, ge=0, le=1)
     """The probability of feeding the model its own word, reached linearly by the last epoch."""
-    reward: PartName = "cider"
+    reward: Annotated[PartName, AfterValidator(table_name)] = "cider"
     """What self-critical training maximises, and picks the best weights by: `cider`, `bleu`,
     `rouge` or a plug-in metric."""
     baseline: Literal["greedy", "leave-one-out"] = "leave-one-out"

@@ -11,6 +11,7 @@ import numpy as np
 from graphcap.captioning.ensemble import BATCH_SIZE, Ensemble
 from graphcap.captioning.model import Captioner
 from graphcap.captioning.rewards import input_graphs
+from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
 from graphcap.detection.run import with_photos
 from graphcap.formats.results import result_entry
@@ -136,6 +137,13 @@ class CaptionTest:
                 "For pycocoevalcap's figures, give its captions to `graphcap score`."
             )
         return scores
+
+    def try_metrics(self, metrics: Metrics) -> CaptionScores:
+        """Scores a few references as captions, to show a metric's keys or faults without a run."""
+        references = self.store.captions(indices := self.indices[:8])
+        graphs = read_batch(self.store, indices, features=False).unbatch()
+        captions, frequencies = [own[0] for own in references], self._document_frequencies()
+        return score_captions(captions, references, metrics, frequencies, graphs=graphs)
 
     def grounding(self, captions: Sequence[str]) -> dict[str, float]:
         """The share of distinct captions and, against the store's labels, CHAIR and recall."""

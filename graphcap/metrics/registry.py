@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphcap.metrics.corpus import Corpus, Score, Scorer
-from graphcap.metrics.table import TABLE
+from graphcap.metrics.table import TABLE, table_name
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.registry import Reference, Registry, split_options
 from graphcap.runtime.settings import split_list
@@ -89,24 +89,31 @@ def find_metric(metric: Any) -> Metric:
         return metric
     if not (isinstance(metric, str) or callable(metric)):
         raise GraphcapError(f"{metric!r} is no metric. Give a name or a function.")
-    name = Reference.to(metric)
-    for own, row in TABLE.items():
-        if name.strip().lower() in (own, row.key):
-            reward = resolve_name(f"{__package__}.{row.reward}") if row.reward else None
-            return Metric(own, row.key, row.title, METRICS.find(own), reward, row.needs_graphs)
+    if row := TABLE.get(name := table_name(Reference.to(metric))):
+        reward = resolve_name(f"{__package__}.{row.reward}") if row.reward else None
+        return Metric(name, row.key, row.title, METRICS.find(name), reward, row.needs_graphs)
     if METRICS.is_built_in(name):
         raise GraphcapError(f"The metric {name} takes no options. Drop them.")
     return _plug_in(name)
 
 
+def short_name(name: str) -> str:
+    """`mine.py:score` as `score`."""
+    return name.rpartition(":")[2].rpartition(".")[2]
+
+
 def _plug_in(name: str) -> Metric:
-    function, plain = METRICS.function(name), split_options(name)[0]
-    key = plain.rpartition(":")[2].rpartition(".")[2] if ":" in plain else plain
-    key += name[len(plain) :]
+    plain = split_options(name)[0]
+    key = (short_name(plain) if ":" in plain else plain) + name[len(plain) :]
+    if isinstance(target := getattr(name, "target", None), partial):
+        function, key = target, short_name(Reference.to(target.func))
+    else:
+        function = METRICS.function(name)
     try:
         signature = inspect.signature(getattr(function, "forward", function))
         graphs = signature.parameters.get("graphs")
-        signature.bind([], [], **({"graphs": []} if graphs else {}))
+        options = function.keywords if isinstance(function, partial) else {}
+        signature.bind([], [], **options, **({"graphs": []} if graphs else {}))
     except (TypeError, ValueError) as error:
         raise GraphcapError(
             f"The metric {name} cannot be called as score(captions, references) or "

@@ -21,3 +21,9 @@ TABLE = {
     "cider": Row("cider_d", "CIDEr-D", "cider:cider_d", "cider:cider_reward"),
     "spice": Row("spice", "SPICE", "java:spice", None),
 }
+
+
+def table_name(name: str) -> str:
+    """`CIDEr` and `cider_d` as `cider`. A plug-in's name keeps its case."""
+    spelled = name.strip().lower()
+    return next((own for own, row in TABLE.items() if spelled in (own, row.key)), name)

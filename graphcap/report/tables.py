@@ -5,10 +5,10 @@ import io
 import re
 from typing import Any
 
-from graphcap.metrics.titles import TITLES
+from graphcap.metrics.titles import TITLES, decimals
 
 Result = dict[str, Any]
-_SHOWN = ("bleu_4", "meteor", "rouge_l", "spice", "chair_i", "object_recall", "distinct")
+_ONLY_IN_FILES = {"bleu_1", "bleu_2", "bleu_3", "chair_s"}
 _COMPARISONS = {"versus_baseline": "Δ baseline", "versus_intact": "Δ intact"}
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -26,31 +26,38 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
-def _spread(score: dict[str, Any] | None) -> str:
-    if score is None:
-        return ""
-    return f"{score['mean']:.1f}" + ("" if score["std"] is None else f" ± {score['std']:.1f}")
+def _decimals(result: Result, key: str) -> int:
+    """The same for a whole column."""
+    means = [
+        system["scores"][key]["mean"] for system in result["systems"] if key in system["scores"]
+    ]
+    return decimals(key, max(means, key=abs, default=0))
 
 
-def _comparison(entry: dict[str, Any] | None) -> list[str]:
+def _spread(score: dict[str, Any] | None, digits: int) -> str:
+    numbers = [score["mean"], score["std"]] if score else []
+    return " ± ".join(f"{number:.{digits}f}" for number in numbers if number is not None)
+
+
+def _comparison(entry: dict[str, Any] | None, digits: int) -> list[str]:
     if entry is None:
         return ["", ""]
-    text, p_value = f"{entry['difference']:+.1f}", ""
+    text, p_value = f"{entry['difference']:+.{digits}f}", ""
     if "p_value" in entry:
-        text += f" [{entry['low']:+.1f}, {entry['high']:+.1f}]"
+        text += f" [{entry['low']:+.{digits}f}, {entry['high']:+.{digits}f}]"
         p_value = "<0.001" if entry["p_value"] < 0.001 else f"{entry['p_value']:.3f}"
     return [text.replace("-", "−"), p_value]
 
 
 def tested_table(result: Result) -> list[list[str]]:
     """The header and rows of the tested metric, with its comparisons."""
-    systems, metric = result["systems"], result["metric"]
+    systems, metric = result["systems"], str(result["metric"])
     kinds = [key for key in _COMPARISONS if any(key in system for system in systems)]
-    header = ["System", "Seeds", TITLES[metric]]
+    header, digits = ["System", "Seeds", TITLES.get(metric, metric)], _decimals(result, metric)
     header += [title for key in kinds for title in (_COMPARISONS[key], "p")]
     return [header] + [
-        [system["name"], str(system["seeds"]), _spread(system["scores"].get(metric))]
-        + [cell for key in kinds for cell in _comparison(system.get(key))]
+        [system["name"], str(system["seeds"]), _spread(system["scores"].get(metric), digits)]
+        + [cell for key in kinds for cell in _comparison(system.get(key), digits)]
         for system in systems
     ]
 
@@ -58,9 +65,11 @@ def tested_table(result: Result) -> list[list[str]]:
 def other_table(result: Result) -> list[list[str]]:
     """The header and rows of the other metrics' means, and the costs."""
     systems = result["systems"]
-    keys = [k for k in ("cider_d", *_SHOWN) if any(k in system["scores"] for system in systems)]
-    keys = [key for key in keys if key != result["metric"]]
-    rows = [["System", *(TITLES[key] for key in keys), "Parameters", "Training", "Captions/s"]]
+    found = dict.fromkeys(key for system in systems for key in system["scores"])
+    keys = [key for key in found if key not in {*_ONLY_IN_FILES, result["metric"]}]
+    keys.sort(key=lambda key: key != "cider_d")
+    titles, digits = [TITLES.get(key, key) for key in keys], {k: _decimals(result, k) for k in keys}
+    rows = [["System", *titles, "Parameters", "Training", "Captions/s"]]
     for system in systems:
         scores, costs = system["scores"], ["", "", ""]
         if system["seeds"]:
@@ -69,7 +78,7 @@ def other_table(result: Result) -> list[list[str]]:
                 f"{system['training_seconds']:,.0f} s",
                 f"{system['captions_per_second']:,.0f}",
             ]
-        means = [f"{scores[key]['mean']:.1f}" if key in scores else "" for key in keys]
+        means = [f"{scores[k]['mean']:.{digits[k]}f}" if k in scores else "" for k in keys]
         rows.append([system["name"], *means, *costs])
     return rows
 

@@ -1,21 +1,29 @@
 """The source code behind a part, so that an ablation notices when it has changed."""
 
 import ast
+import dis
 import inspect
+import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
 from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
+import numpy as np
+import torch
 import torch_geometric
 
 from graphcap.encoders.registry import ENCODERS, is_own
 from graphcap.runs.plug_ins import part_names
-from graphcap.runtime.registry import Registry, split_options
+from graphcap.runtime.registry import Reference, Registry, names_code, split_options
 from graphcap.runtime.settings import split_list
+
+# What Python writes into a class, even after it is defined.
+_BOOKKEEPING = {"__slotnames__", "__annotations__", "__firstlineno__", "_abc_impl"}
 
 
 def files_digest(files: Iterable[Path]) -> str:
@@ -53,18 +61,85 @@ def source_digest(registry: Registry, name: str) -> str:
     """Covers a plug-in's whole package, or its file and the neighbours that this imports."""
     if registry.is_built_in(name) or name.startswith(("pyg:", "hf:")):
         return ""
-    factory = registry.find(name)
-    package = sys.modules[factory.__module__.partition(".")[0]]
+    module = getattr(registry.find(name), "__module__", None) or "builtins"
+    package = sys.modules.get(module.partition(".")[0])
     if hasattr(package, "__path__"):
-        files = {file for folder in package.__path__ for file in Path(folder).rglob("*.py")}
-    elif getattr(package, "__file__", None):
-        files = _with_neighbours(Path(str(package.__file__)), set())
-    else:  # Defined in a notebook.
-        code = (
-            inspect.getsource(part) for part in vars(factory).values() if inspect.isfunction(part)
-        )
-        return blake2b("".join(code).encode()).hexdigest()
-    return files_digest(files)
+        folders = getattr(package, "__path__", ())
+        return files_digest({file for folder in folders for file in Path(folder).rglob("*.py")})
+    file = _file_of(module)
+    return files_digest(_with_neighbours(file, set())) if file else ""
+
+
+def state_digest(registry: Registry, name: str) -> str:
+    """Covers what no file tells of a part that lives in this process: an object's attributes
+    and weights, a function's closure, and code from a notebook.
+    """
+    if registry.is_built_in(name) or name.startswith(("pyg:", "hf:")):
+        return ""
+    if names_code(name) and not isinstance(name, Reference) and not name.startswith("__main__:"):
+        return ""
+    digest = blake2b()
+    for piece in _state(registry.find(name), {}):
+        digest.update(piece if isinstance(piece, bytes) else piece.encode(errors="replace"))
+    return digest.hexdigest()
+
+
+def _file_of(module: str | None) -> Path | None:
+    file = Path(getattr(sys.modules.get(module or ""), "__file__", None) or "")
+    return file if file.suffix == ".py" and file.is_file() else None
+
+
+def _state(value: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
+    """Pieces that are the same for equal values in every process, as a pickle is not."""
+    if isinstance(value, str | bytes | int | float | Path | ModuleType | None):
+        yield repr(value)
+        return
+    if id(value) in seen:
+        return
+    seen[id(value)] = value  # Kept, so that no later value takes its id.
+    yield type(value).__name__
+    if isinstance(value, torch.Tensor):
+        value = None if torch.nn.parameter.is_lazy(value) else value.double().numpy(force=True)
+    if isinstance(value, np.ndarray):
+        yield repr(value.tolist()) if value.dtype == object else value.tobytes()
+    elif isinstance(value, set | frozenset):
+        yield from sorted(repr(list(_state(item, {}))) for item in value)
+    else:
+        for item in _contents(value):
+            yield from _state(item, seen)
+
+
+def _contents(value: Any) -> Iterable[Any]:
+    match value:
+        case Mapping():
+            return [*value, *value.values()]
+        case list() | tuple():
+            return value
+        case partial():
+            return value.func, value.args, value.keywords
+        case CodeType():
+            return value.co_code, value.co_consts, value.co_names
+        case property():
+            return [value.fget]
+        case staticmethod() | classmethod():
+            return [value.__func__]
+    if inspect.ismethod(value):
+        return value.__self__, value.__func__
+    file = _file_of(getattr(value, "__module__", None))
+    if inspect.isclass(value):
+        own = {key: item for key, item in vars(value).items() if key not in _BOOKKEEPING}
+        return [file.read_bytes()] if file else [value.__name__, value.__bases__, own]
+    if inspect.isfunction(value):
+        code, closure = value.__code__, [cell.cell_contents for cell in value.__closure__ or ()]
+        used = file.read_bytes() if file else list(map(value.__globals__.get, _global_names(code)))
+        return code, value.__defaults__, value.__kwdefaults__, closure, used
+    return type(value), getattr(value, "__dict__", None) or re.sub(r"0x\w+", "", repr(value))
+
+
+def _global_names(code: CodeType) -> list[str]:
+    inner = [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+    names = [step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"]
+    return names + [name for own in inner for name in _global_names(own)]
 
 
 def _with_neighbours(file: Path, found: set[Path]) -> set[Path]:

@@ -6,18 +6,23 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict, TypeVar
 
+from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.ensemble import Ensemble
 from graphcap.data.store import Store
 from graphcap.experiments.ablation.fingerprints import fingerprint, format_1_fingerprint
 from graphcap.experiments.ablation.grid import System
+from graphcap.experiments.ablation.parts import copied, map_parts, parts_of
+from graphcap.experiments.ablation.scoring import Scoring
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.training import train
+from graphcap.metrics.registry import METRICS
 from graphcap.runs.folder import is_run, read_json, read_manifest
 from graphcap.runs.plug_ins import plug_ins
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import sole_writer, write_json
+from graphcap.runtime.registry import names_code
 from graphcap.runtime.settings import override
 
 T = TypeVar("T")
@@ -37,6 +42,8 @@ class Scored(TypedDict):
     captions_per_second: float
     per_image: dict[str, list[float]]
     captions: list[str]
+    plug_ins: NotRequired[dict[str, list[str]]]
+    """By a plug-in metric's fingerprint, the keys of its scores."""
 
 
 @dataclass
@@ -45,7 +52,7 @@ class Cell:
     seed: int
     data: Path
     split: str
-    metrics: list[str]
+    scoring: Scoring
     init: Path | None
     out: Path
 
@@ -65,12 +72,12 @@ class Cell:
 
     @property
     def values(self) -> dict[str, Any]:
-        return override(self.system.values, {"train.seed": self.seed})
+        return override(self.system.given, {"train.seed": self.seed})
 
     @cached_property
     def fingerprint(self) -> str:
         try:
-            return fingerprint(self.values, self.data, self.init)
+            return fingerprint(self.values, self.data, self.init, self.system.state)
         except (Exception, SystemExit):  # Its plug-in does not import. Running it will say why.
             return _BROKEN
 
@@ -102,7 +109,7 @@ class Cell:
         result = _read(file, Scored, file)
         if {len(values) for values in result["per_image"].values()} - {len(result["captions"])}:
             raise GraphcapError(f"{file} is damaged. Delete it, and run the command again.")
-        return dict(result) if set(self.metrics) <= set(result["metrics"]) else None
+        return self.scoring.read(dict(result))
 
     def error(self) -> str | None:
         """The last line of its traceback, if it failed."""
@@ -116,6 +123,13 @@ class Cell:
     def fail(self, reason: str) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / _ERROR_FILE).write_text(reason, encoding="utf-8")
+
+    def find_parts(self) -> None:
+        """Raises if this process does not know one of the names, without running a user's file."""
+        metrics = [(METRICS, name) for name in self.scoring.metrics.values()]
+        for registry, name in [*parts_of(CaptioningConfig.resolve(self.values)), *metrics]:
+            if not names_code(name) or name.startswith("__main__:"):
+                registry.find(name)
 
     def complete(self, device: str | None) -> None:
         """Does what is left to do, unless another process is at it. A failure is written down."""
@@ -132,23 +146,24 @@ class Cell:
 
     def _train_and_score(self, device: str | None) -> None:
         (self.folder / _ERROR_FILE).unlink(missing_ok=True)
-        own = plug_ins(self.values)
+        values = map_parts(copied, self.values)
+        own = plug_ins(values)
         self._check_unchanged()
         resume = is_run(self.run)
-        preset = None if resume else self.values
+        preset = None if resume else values
         trained = train(self.data, self.run, preset, None, own, resume, self.init, device=device)
         self._check_unchanged()
 
-        model, test = (
-            Ensemble.load(self.run, device, overrides=own),
-            CaptionTest([Store(self.data)], self.split),
-        )
+        model = Ensemble.load(self.run, device, overrides=own)
+        test = CaptionTest([Store(self.data)], self.split)
         start = time.perf_counter()
         captions = test.caption(model)
         seconds = time.perf_counter() - start
-        scores = test.score(captions, self.metrics)
+        scores = test.score(captions, self.scoring.metrics.values())
+        self.scoring.require_tested(scores)
         result: Scored = {
-            "metrics": self.metrics,
+            "metrics": list(self.scoring.metrics),
+            "plug_ins": self.scoring.plug_in_keys(scores),
             "scores": scores.scores | test.grounding(captions),
             "notes": [*scores.notes, *test.notes, *model.report_names()],
             "parameters": trained["parameters"],
@@ -160,7 +175,7 @@ class Cell:
         write_json(self.folder / f"{self.split}.json", result)
 
     def _check_unchanged(self) -> None:
-        if fingerprint(self.values, self.data, self.init) != self.fingerprint:
+        if fingerprint(self.values, self.data, self.init, self.system.state) != self.fingerprint:
             raise GraphcapError("Its code or data changed while the study ran. Run it again.")
 
 

@@ -29,10 +29,11 @@ def compare(
         else:
             pending.append({"system": cell.system.name, "seed": cell.seed})
     rows = {system.name: _row(system, done[system.name]) for system in systems}
+    # [seeds, images]. A corpus score has one column, and so gets a difference but no test.
     scores = {
-        name: np.array([result["per_image"][metric] for result in results])
+        name: np.array([own["per_image"].get(metric) or [own["scores"][metric]] for own in results])
         for name, results in done.items()
-        if results and metric in results[0]["per_image"]
+        if results
     }
 
     tested = []
@@ -53,6 +54,8 @@ def compare(
     notes = [note for results in done.values() for result in results for note in result["notes"]]
     if any(len(results) == 1 for results in done.values()):
         notes.append("One seed says nothing of the spread over seeds, so it gets no test.")
+    if any(metric not in result["per_image"] for results in done.values() for result in results):
+        notes.append(f"{metric} is one number for all images, so it gets no test.")
     return {
         "metric": metric,
         "baseline": baseline,

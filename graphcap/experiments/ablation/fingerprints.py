@@ -1,5 +1,6 @@
 """What decides a cell's result, as a digest: its config, its data, its start and the code."""
 
+import inspect
 import json
 from functools import cache
 from hashlib import blake2b
@@ -9,12 +10,12 @@ from typing import Any
 import graphcap
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.data.store import Store
-from graphcap.decoders.registry import DECODERS
-from graphcap.encoders.registry import ENCODERS
-from graphcap.graph.transforms import TRANSFORMS, VIEWS
+from graphcap.encoders.registry import ENCODERS, is_own
+from graphcap.experiments.ablation.parts import parts_of
+from graphcap.metrics.registry import METRICS, Metric
 from graphcap.runs.folder import WEIGHTS_FILE
 from graphcap.runs.saved_config import FORMAT_1_KEYS, read_whole_config
-from graphcap.runs.sources import files_digest, library_digest, source_digest
+from graphcap.runs.sources import files_digest, library_digest, source_digest, state_digest
 from graphcap.runtime.settings import flatten, override
 
 # A cell reads a finished store, and only its own encoder.
@@ -37,18 +38,24 @@ def _features_digest(data: Path, modified: int) -> str:
     return Store(data).features.digest()
 
 
-def fingerprint(values: dict[str, Any], data: Path, init: Path | None) -> str:
-    """The same for all seeds of a system."""
+def metric_fingerprint(metric: Metric) -> str:
+    """Its name, and for a plug-in the digest of its code."""
+    if metric.is_built_in:
+        return metric.name
+    code = source_digest(METRICS, metric.name) + state_digest(METRICS, metric.name)
+    return f"{metric.name}@{blake2b(code.encode(), digest_size=8).hexdigest()}"
+
+
+def fingerprint(values: dict[str, Any], data: Path, init: Path | None, state: str) -> str:
+    """The same for all seeds of a system. `state` is that of its parts before any has run."""
     config = CaptioningConfig.resolve(values)
     settings = config.model_dump(exclude={"train": {"checkpoint_every", "seed"}})
-    more = [_shared_code_digest(), library_digest(config.encoder.name)]
-    parts = [(DECODERS, config.decoder.name), *((VIEWS, view) for view in config.views)]
-    parts += [(TRANSFORMS, transform) for transform in config.transforms]
-    more += [source_digest(*part) for part in parts]
+    more = [_shared_code_digest(), library_digest(config.encoder.name), state]
+    more += [source_digest(*part) for part in parts_of(config)]
     store = Store(data)
     if store.manifest.format_version == 1 and len(store.features):  # Its digest omits them.
         more.append(_features_digest(data.resolve(), store.features.path.stat().st_mtime_ns))
-    return _digest(settings, config.encoder.name, data, init, more)
+    return _digest(settings, data, init, more)
 
 
 def format_1_fingerprint(values: dict[str, Any], data: Path, init: Path | None, run: Path) -> str:
@@ -65,14 +72,16 @@ def format_1_fingerprint(values: dict[str, Any], data: Path, init: Path | None, 
         or key.startswith("encoder.")
         or (key in chosen and value != trained.get(key))
     }
-    return _digest(override({}, settings), config.encoder.name, data, init, [])
+    source = source_digest(ENCODERS, config.encoder.name)
+    if not (source or is_own(config.encoder.name)):  # Defined in a notebook.
+        methods = filter(inspect.isfunction, vars(ENCODERS.find(config.encoder.name)).values())
+        source = blake2b("".join(map(inspect.getsource, methods)).encode()).hexdigest()
+    return _digest(override({}, settings), data, init, [source])
 
 
-def _digest(
-    settings: dict[str, Any], encoder: str, data: Path, init: Path | None, more: list[str]
-) -> str:
+def _digest(settings: dict[str, Any], data: Path, init: Path | None, more: list[str]) -> str:
     manifest = Store(data).manifest
-    parts = [settings, manifest.digest, manifest.extractor, source_digest(ENCODERS, encoder), *more]
+    parts = [settings, manifest.digest, manifest.extractor, *more]
     digest = blake2b(json.dumps(parts, sort_keys=True).encode(), digest_size=16)
     if init:
         digest.update((init / WEIGHTS_FILE).read_bytes())

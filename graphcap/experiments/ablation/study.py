@@ -1,7 +1,7 @@
 """Plans an ablation, and runs what is left of it."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,14 @@ from graphcap.experiments.ablation.grid import (
     Variations,
     make_systems,
     parse_variations,
-    split_list,
 )
+from graphcap.experiments.ablation.scoring import Scoring
 from graphcap.experiments.ablation.workers import complete_cells
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.evaluation import stored_recipe
 from graphcap.experiments.overlap import training_overlap
 from graphcap.experiments.request import starting_values
-from graphcap.metrics.captions import SCORE_KEYS, parse_metrics
+from graphcap.metrics.registry import Metrics
 from graphcap.presets import preset_values
 from graphcap.runs.base import load_tensors
 from graphcap.runs.folder import WEIGHTS_FILE
@@ -29,24 +29,26 @@ from graphcap.runs.plug_ins import TRAINING_KEYS, plug_ins, require_offered
 from graphcap.runs.saved_config import read_whole_config
 from graphcap.runtime.errors import GraphcapError, unknown_name
 from graphcap.runtime.outputs import STUDY, sole_writer, write_json
-from graphcap.runtime.settings import Overrides, override, parse_overrides
+from graphcap.runtime.settings import Overrides, override, parse_overrides, split_list
 
 FORMAT_VERSION = 2
 
 
-def _listed(items: str | Iterable[str]) -> list[str]:
-    return split_list(items) if isinstance(items, str) else list(items)
+def _listed(items: Any) -> list[Any]:
+    return split_list(items) if isinstance(items, str) else [items] if callable(items) else [*items]
 
 
 class Ablation:
     """Systems times seeds. Every cell sees the same batches for its seed, and the same steps.
 
     Args:
-        encoders: As `--encoder` takes them, each maybe with options: `gat[heads=4]`.
+        encoders: As `--encoder` takes them, each maybe with options: `gat[heads=4]`. Here and in
+            `vary`, a part may also be a class, a function or an object, which each cell copies.
         vary: Other config keys, with the values to try.
         controls: Some of "no-edges", "rewired" and "shuffled-labels".
         baseline: The name of the system to compare with. By default, the first.
-        metric: The metric to test: "cider", "bleu" or "rouge".
+        metric: The metric to test, built in or a plug-in, or the key of one score of `metrics`.
+        metrics: Those to report beside it.
         init: A run that every cell starts from, as for self-critical training.
     """
 
@@ -54,7 +56,7 @@ class Ablation:
         self,
         data: str | Path,
         out: str | Path,
-        encoders: str | Sequence[str] = (),
+        encoders: Any = (),
         seeds: int = 3,
         vary: Variations = (),
         controls: str | Sequence[str] = (),
@@ -62,40 +64,34 @@ class Ablation:
         overrides: Overrides = (),
         split: str = "val",
         baseline: str | None = None,
-        metric: str = "cider",
-        metrics: str | Iterable[str] = "bleu,rouge,cider",
+        metric: Any = "cider",
+        metrics: Metrics = "bleu,rouge,cider",
         init: str | Path | None = None,
     ) -> None:
-        if metric not in SCORE_KEYS:
-            raise unknown_name("metric to test", metric, SCORE_KEYS)
         if seeds < 1:
             raise GraphcapError("Give --seeds 1 or more. A test needs 2, and is weak under 3.")
-        self.out, self.metric, self.test = (
-            Path(out),
-            SCORE_KEYS[metric],
-            CaptionTest([Store(data)], split),
-        )
+        self.out, self.test = Path(out), CaptionTest([Store(data)], split)
+        self.scoring, encoders = Scoring(metric, metrics, self.test), _listed(encoders)
         origin, changes = Path(init) if init else None, parse_overrides(overrides)
         base = starting_values(preset, origin)
         if base.get("task", "captioning") != "captioning":
             raise GraphcapError(f"An ablation compares single captioners, and {preset} is not one.")
         if origin:
             load_tensors(origin / WEIGHTS_FILE)  # One message, and not one for each cell.
-        if origin:  # Only the user may name code to import, never a run.
+            # Only the user may name code to import, never a run.
             offered = [*changes, *parse_variations(vary), *["encoder.name"] * bool(encoders)]
             offered += plug_ins(preset_values(preset or {}))
             require_offered(base, offered, origin, TRAINING_KEYS)
         base = override(base, {"train.patience": 0})  # Early stopping would make budgets unequal.
         first_seed = changes.pop("train.seed", 0)
-        self.systems = make_systems(base, changes, _listed(encoders), vary, _listed(controls))
+        self.systems = make_systems(base, changes, encoders, vary, _listed(controls))
         names = [system.name for system in self.systems]
         self.baseline = baseline or names[0]
         if self.baseline not in names:
             raise unknown_name("baseline", self.baseline, names)
-        wanted = sorted({metric, *parse_metrics(metrics)})
         # Seed by seed, so that a study that is cut short still covers every system.
         self.cells = [
-            Cell(system, seed, Path(data), split, wanted, origin, self.out)
+            Cell(system, seed, Path(data), split, self.scoring, origin, self.out)
             for seed in range(first_seed, first_seed + seeds)
             for system in self.systems
         ]
@@ -115,7 +111,8 @@ class Ablation:
 
     def result(self) -> dict[str, Any]:
         where = {"split": self.test.split, "images": len(self.test.indices)}
-        result = compare(self.systems, self.cells, self.baseline, self.metric)
+        key = self.scoring.tested_key(next(filter(None, map(Cell.result, self.cells)), None))
+        result = compare(self.systems, self.cells, self.baseline, key)
         # A system's seeds all train on the same images.
         runs = list({cell.system.name: cell.run for cell in self.cells if cell.result()}.values())
         store, configs = self.test.store, map(read_whole_config, runs)
