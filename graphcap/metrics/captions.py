@@ -10,11 +10,9 @@ from graphcap import __version__
 from graphcap.metrics.cider import Frequencies
 from graphcap.metrics.corpus import Corpus, Unavailable
 from graphcap.metrics.registry import Metrics, find_metrics
-from graphcap.metrics.table import TABLE
 from graphcap.runtime.errors import GraphcapError
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
-SCORE_KEYS = {name: row.key for name, row in TABLE.items()}
 DEFAULT_METRICS = ("bleu", "meteor", "rouge", "cider")
 
 # What results and training logs hold beside the metrics' scores.
@@ -44,10 +42,6 @@ class CaptionScores:
             "notes": self.notes,
             "version": __version__,
         }
-
-
-def parse_metrics(metrics: Metrics) -> list[str]:
-    return [metric.name for metric in find_metrics(metrics)]
 
 
 def score_captions(

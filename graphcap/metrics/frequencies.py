@@ -6,7 +6,6 @@ import numpy as np
 
 from graphcap.data.store import Store
 from graphcap.metrics.cider import FEW_IMAGES, SCORED
-from graphcap.metrics.cider import Frequencies as Frequencies
 from graphcap.runtime.errors import GraphcapError, unknown_name
 
 

@@ -120,7 +120,7 @@ def test_an_objects_weights_and_a_notebooks_code_count(store, tmp_path):
 
 def test_workers_take_objects_and_leave_what_cannot_travel(store, tmp_path, steps):
     plan = {"encoders": [Scale()], "vary": {"view": [same, lambda graph: graph]}}
-    result = ablate(store, tmp_path, "cpu,cpu", seeds=1, overrides=QUICK, **plan)
+    result = ablate(store, tmp_path, devices="cpu,cpu", seeds=1, overrides=QUICK, **plan)
     assert [system["seeds"] for system in result["systems"]] == [1, 1] and len(steps) == 2
 
 

@@ -1,6 +1,7 @@
 import os
 import shutil
 
+import numpy as np
 import pytest
 
 from graphcap.metrics import java
@@ -57,24 +58,12 @@ def test_meteor_in_a_decimal_comma_locale_writes_nothing_into_the_install(monkey
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", "-Duser.language=de -Duser.country=DE")
     (tmp_path / "a space").mkdir()
     monkeypatch.chdir(tmp_path / "a space")
-    assert score_captions(CANDIDATES, REFERENCES, "meteor").scores == {"meteor": pytest.approx(100)}
+    captions = [CANDIDATES[0], "dogs run", "", "the bird on a sofa"]
+    references = [REFERENCES[0], ["a dog runs", "two dogs"], ["a cup"], ["a couch with a bird"]]
+    result = score_captions(captions, references, "meteor")
+    # From pycocoevalcap, on all four images and then without each.
+    whole, without_each = 37.111802, np.array([24.403272, 39.240138, 42.770104, 41.727214])
+    shares = whole + 3 * (without_each.mean() - without_each)
+    assert result.scores == {"meteor": pytest.approx(whole)}
+    assert result.per_image["meteor"] == pytest.approx(shares)
     assert installed() == before
-
-
-@pytest.mark.skipif(not shutil.which("java"), reason="needs Java")
-def test_meteor_and_its_shares_follow_pycocoevalcap():
-    from pycocoevalcap.meteor.meteor import Meteor
-
-    captions = ["a cat sits on the mat", "dogs run", "", "the bird on a sofa"]
-    references = [[captions[0]], ["a dog runs", "two dogs"], ["a cup"], ["a couch with a bird"]]
-    theirs = Meteor()
-
-    def without(image):
-        kept = [n for n in range(4) if n != image]
-        pairs = {n: references[n] for n in kept}, {n: [captions[n]] for n in kept}
-        return 100 * theirs.compute_score(*pairs)[0]
-
-    ours, others = score_captions(captions, references, "meteor"), [without(n) for n in range(4)]
-    shares = [without(None) + 3 * (sum(others) / 4 - score) for score in others]
-    assert ours.scores["meteor"] == pytest.approx(without(None))
-    assert ours.per_image["meteor"] == pytest.approx(shares)
