@@ -1,9 +1,11 @@
 """A network from pixels to one feature map."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils.fusion import fuse_conv_bn_weights
 
 from graphcap.vision import libraries
 from graphcap.vision.config import BackboneConfig
@@ -56,7 +58,7 @@ def freeze_for_inference(model: nn.Module, dtype: torch.dtype) -> None:
                 "FrozenBatchNorm2d"
             )
             if follows and plain and type(conv) is nn.Conv2d:
-                _fold(conv, norm.state_dict(), getattr(norm, "eps", 1e-5))
+                _fold(conv, norm)
                 setattr(parent, norm_name, nn.Identity())
     for module in model.modules():
         if type(module) is nn.Conv2d:
@@ -65,8 +67,9 @@ def freeze_for_inference(model: nn.Module, dtype: torch.dtype) -> None:
             module.to(dtype)
 
 
-def _fold(conv: nn.Conv2d, norm: dict[str, Tensor], eps: float) -> None:
-    scale = norm["weight"] * (norm["running_var"] + eps).rsqrt()
-    shift = (0 if conv.bias is None else conv.bias) - norm["running_mean"]
-    conv.weight.mul_(scale[:, None, None, None])
-    conv.bias = nn.Parameter(norm["bias"] + shift * scale, requires_grad=False)
+def _fold(conv: nn.Conv2d, norm: Any) -> None:
+    """By its tensors, since frozen batch norms are no subclass of torch's, and some lack `eps`."""
+    statistics = norm.running_mean, norm.running_var, getattr(norm, "eps", 1e-5)
+    conv.weight, conv.bias = fuse_conv_bn_weights(
+        conv.weight, conv.bias, *statistics, norm.weight, norm.bias
+    )
