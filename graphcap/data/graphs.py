@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -22,8 +22,8 @@ from graphcap.graph.scene_graph import SceneGraph
 log = logging.getLogger(__name__)
 
 
-def records_to_batch(records: Sequence[ImageRecord]) -> SceneGraph:
-    """The graphs of clean records, with features if all their objects have them."""
+def records_to_batch(records: Sequence[ImageRecord], *, features: bool = True) -> SceneGraph:
+    """The graphs of clean records, with `features` if all their objects have them."""
     ptr = list(accumulate((len(record.objects or ()) for record in records), initial=0))
     objects = [item for record in records for item in record.objects or ()]
     edges = [(at, r) for at, one in zip(ptr, records, strict=False) for r in one.relations or ()]
@@ -33,9 +33,9 @@ def records_to_batch(records: Sequence[ImageRecord]) -> SceneGraph:
         "edge_score": torch.tensor([float(relation.score) for _, relation in edges]),
         "edge_count": torch.tensor([relation.count for _, relation in edges], dtype=torch.long),
     }
-    features = [record.features for record in records if record.features is not None]
-    if features and sum(map(len, features)) == len(objects):
-        fields["features"] = torch.from_numpy(np.concatenate(features)).float()
+    arrays = [record.features for record in records if features and record.features is not None]
+    if arrays and sum(map(len, arrays)) == len(objects):
+        fields["features"] = torch.from_numpy(np.concatenate(arrays)).float()
     graph = SceneGraph.from_names(
         [item.label for item in objects],
         [
@@ -50,19 +50,33 @@ def records_to_batch(records: Sequence[ImageRecord]) -> SceneGraph:
     return SceneGraph.batched(graph.fields(), graph.names, torch.tensor(ptr))
 
 
-def graph_to_record(graph: SceneGraph, record: ImageRecord) -> ImageRecord:
-    """`record`, which has the image's identity and size, with the graph in place of its own."""
-    boxes = (graph.box.double() * torch.tensor([record.width, record.height] * 2)).tolist()
-    nodes = zip(graph.object_names(), boxes, graph.score.tolist(), strict=True)
-    objects = [Object(label, tuple(box), score=score) for label, box, score in nodes]
-    for node, name in graph.attributes():
+def objects_of(graphs: SceneGraph, records: Sequence[ImageRecord]) -> list[list[Object]]:
+    """Each graph's objects, in the pixels of its record."""
+    batch, ptr = graphs.membership()
+    sizes = torch.tensor([[r.width, r.height] * 2 for r in records], dtype=torch.double)
+    boxes = map(tuple, (graphs.box * sizes[batch]).tolist())
+    nodes = zip(graphs.object_names(), boxes, graphs.score.tolist(), strict=True)
+    objects = [Object(label, box, score=score) for label, box, score in nodes]
+    for node, name in graphs.attributes():
         objects[node].attributes += (name,)
-    edges = zip(
-        graph.relations(), graph.edge_score.tolist(), graph.edge_count.tolist(), strict=True
-    )
-    relations = [Relation(*triplet, score, count) for triplet, score, count in edges]
-    features = graph.features.numpy() if graph.features.numel() else None
-    return replace(record, objects=objects, relations=relations, features=features)
+    return [objects[first:last] for first, last in pairwise(ptr.tolist())]
+
+
+def relations_of(graphs: SceneGraph) -> list[list[Relation]]:
+    """Each graph's relations, between positions in its own objects."""
+    batch, ptr = graphs.membership()
+    owner, names = batch[graphs.edge_index[0]], graphs.names.predicates
+    subjects, targets = graphs.edge_index - ptr[owner]
+    columns = owner, subjects, graphs.edge_type, targets, graphs.edge_score, graphs.edge_count
+    relations: list[list[Relation]] = [[] for _ in range(len(ptr) - 1)]
+    for graph, subject, kind, *rest in zip(*(c.tolist() for c in columns), strict=True):
+        relations[graph].append(Relation(subject, names[kind], *rest))
+    return relations
+
+
+def graph_to_record(graph: SceneGraph, record: ImageRecord) -> ImageRecord:
+    """`record`, which has the image's identity and size, with the graph's objects and relations."""
+    return replace(record, objects=objects_of(graph, [record])[0], relations=relations_of(graph)[0])
 
 
 def read_records(

@@ -85,6 +85,20 @@ class Collection:
                 cleaner.check_remains("predicates", self._graphs(lambda part: part.has_relations))
             if config.attributes.list:
                 cleaner.check_remains("attributes", self._graphs(lambda part: True))
+            if config.relations.model and self.has_objects:
+                # Imported here, since work on annotations alone needs no torch.
+                from graphcap.preparation.extraction import check_labels
+
+                check_labels(config.relations.model, self._label_counts())
+
+    def _label_counts(self) -> Counter[str]:
+        """Of the objects as the store will hold them."""
+        tally = self.tally.copy()
+        records = self._graphs(lambda part: True)
+        counts = Counter(item.label for record in records for item in record.objects or ())
+        self.tally.clear()  # What is merged or dropped is counted as the store is written.
+        self.tally.update(tally)
+        return counts
 
     def _graphs(self, having: Callable[[Part], bool]) -> Iterator[ImageRecord]:
         for key in self.splits:

@@ -1,19 +1,23 @@
 """The slow half of `prepare`: models run over the images, and their results outlive a kill."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from msgspec.structs import replace
+import torch
 from PIL import Image
 
-from graphcap.data.graphs import graph_to_record, records_to_batch
+from graphcap.data.graphs import objects_of, records_to_batch, relations_of
 from graphcap.data.store import Annotation
 from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import ImageRecord
-from graphcap.pipeline.builder import GraphBuilder
+from graphcap.graph.labels import Labels
+from graphcap.graph.scene_graph import SceneGraph
+from graphcap.pipeline.builder import GraphBuilder, relation_folder
 from graphcap.preparation.journal import Journal
+from graphcap.relations.run import RelationRun
 from graphcap.runs.recipe import Recipe
 from graphcap.runtime.devices import pick_device, reuse_freed_memory
 from graphcap.runtime.distributed import gather, join_launch, rank_and_size
@@ -59,7 +63,8 @@ class Extraction:
         try:
             with progress_bar("Building graphs", total // self.processes, len(journal)) as advance:
                 for number, batch in enumerate(_batches(share, size, self._is_work), 1):
-                    for record in self._process(batch):
+                    self._process(batch)
+                    for record in batch:
                         journal.add(record)
                     advance(len(batch))
                     if number % _BATCHES_PER_SAVE == 0:
@@ -68,8 +73,9 @@ class Extraction:
             journal.abandon()
             raise
         journal.save()
-        for note in relations.audit.report(predicted=self.detects) if relations else ():
-            log.warning(note)
+        if relations and self.detects:  # Annotated labels have been through `check_labels`.
+            for note in relations.audit.report(predicted=True):
+                log.warning(note)
         return journal if self.processes == 1 else self._pooled(journal)
 
     def _pooled(self, own: Journal) -> Journal:
@@ -84,62 +90,73 @@ class Extraction:
         has_input = self.detects or record.objects is not None
         return has_input and (record.photo is not None or not self.reads_photos)
 
-    def _process(self, records: list[ImageRecord]) -> list[ImageRecord]:
-        results = [self._without_predictions(record) for record in records]
-        places = [place for place, record in enumerate(records) if self._is_work(record)]
-        for part, photos in self._with_photos(results, places):
-            given = None if self.detects else records_to_batch([results[place] for place in part])
+    def _process(self, records: list[ImageRecord]) -> None:
+        """Puts the models' predictions into the records, and leaves the rest of them as it is."""
+        work = list(filter(self._is_work, records))
+        for record in records:
+            self._drop_replaced(record)
+        for part, photos in self._with_photos(work):
+            given = None if self.detects else records_to_batch(part, features=False)
             graphs, maps = to_device(self.builder.build(photos, given), HOST)
-            for number, (place, graph) in enumerate(zip(part, graphs.unbatch(), strict=True)):
-                bare = results[place]
-                results[place] = record = graph_to_record(graph, bare)
-                if not (self.extractor or self.detects):
-                    record.features = bare.features  # Some of a batch's images may have none.
-                if maps is not None:
-                    record.feature_map = maps[number].numpy()
-                if self.builder.relations:
-                    record.annotated_by = self.predicted_by
-                elif bare.relations is None:
-                    record.relations = None
-        return results
+            if self.detects:
+                for record, objects in zip(part, objects_of(graphs, part), strict=True):
+                    record.objects = objects
+            if self.extractor:
+                features = graphs.features.split(graphs.ptr.diff().tolist())
+                for record, own in zip(part, features, strict=True):
+                    record.features = own.numpy()
+            if maps is not None:
+                for record, own in zip(part, maps, strict=True):
+                    record.feature_map = own.numpy()
+            if self.builder.relations:
+                for record, relations in zip(part, relations_of(graphs), strict=True):
+                    record.relations, record.annotated_by = relations, self.predicted_by
 
     def _with_photos(
-        self, records: list[ImageRecord], places: list[int]
-    ) -> Iterator[tuple[list[int], list[Image.Image]]]:
-        """Some of the places at a time, with their photos. A broken one is noted and left out."""
+        self, records: list[ImageRecord]
+    ) -> Iterator[tuple[list[ImageRecord], list[Image.Image]]]:
+        """Some of the records at a time, with their photos. A broken one is noted and left out."""
         if not self.reads_photos:
-            yield from [(places, [])] if places else []
+            yield from [(records, [])] if records else []
             return
-        remaining = iter(places)
-        for loaded in load_batches([unescape_path(str(records[place].photo)) for place in places]):
-            sound = {}
-            for photo, place in zip(loaded, remaining, strict=False):
+        remaining = iter(records)
+        for loaded in load_batches([unescape_path(str(record.photo)) for record in records]):
+            sound, photos = [], []
+            for photo, record in zip(loaded, remaining, strict=False):
                 if isinstance(photo, GraphcapError):
                     log.error(str(photo))
-                    self.journal.broken_photos.append(str(records[place].photo))
-                    records[place].photo = None
-                else:
-                    sound[place] = photo
-                    if self.detects or not records[place].width:
-                        records[place].width, records[place].height = photo.size
+                    self.journal.broken_photos.append(str(record.photo))
+                    record.photo = None
+                    continue
+                if self.detects or not record.width:
+                    record.width, record.height = photo.size
+                sound.append(record)
+                photos.append(photo)
             if sound:
-                yield list(sound), list(sound.values())
+                yield sound, photos
 
-    def _without_predictions(self, record: ImageRecord) -> ImageRecord:
-        """The record less what the models replace: a store never mixes gold and predicted."""
-        record = replace(record, map_row=-1)
-        if self.recipe.features.kind != "none" or self.detects:
+    def _drop_replaced(self, record: ImageRecord) -> None:
+        """Drops what the models replace: a store never mixes gold and predicted."""
+        tally, record.map_row = self.journal.tally, -1
+        if self.extractor or self.detects:
             record.features = record.feature_map = None
-            record.objects = record.objects and [replace(o, feature_row=-1) for o in record.objects]
+            for item in record.objects or ():
+                item.feature_row = -1
         if self.detects or self.builder.relations:
-            self.journal.tally["relations replaced: by predictions"] += len(record.relations or ())
+            tally["relations replaced: by predictions"] += len(record.relations or ())
             record.relations, record.annotated_by = None, ()
         if self.detects:
-            self.journal.tally["objects replaced: by detections or grid cells"] += len(
-                record.objects or ()
-            )
+            tally["objects replaced: by detections or grid cells"] += len(record.objects or ())
             record.objects = None
-        return record
+
+
+def check_labels(model: str, counts: Counter[str]) -> None:
+    """Warns of object labels that a relation model does not know, and refuses if most are."""
+    audit = RelationRun.load(relation_folder(model), "cpu", weights=False).audit
+    label = torch.repeat_interleave(torch.tensor(list(counts.values()), dtype=torch.long))
+    audit.add(SceneGraph(label, names=Labels(tuple(counts))))
+    for note in audit.notes(strict=True):
+        log.warning(note)
 
 
 def _batches(
