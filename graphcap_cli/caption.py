@@ -18,7 +18,8 @@ def caption(
         Path | None, Option(help="Write an HTML page with the attention here.")
     ] = None,
     n_best: Annotated[
-        int | None, Option(help="List this many best captions, with their log-probabilities.")
+        int | None,
+        Option(help="List this many best captions, as the search ranks them."),
     ] = None,
     samples: Annotated[int | None, Option(help="Also draw this many captions at random.")] = None,
     temperature: Annotated[float, Option(help="Of the samples. Under 1, they vary less.")] = 1.0,

@@ -6,11 +6,10 @@ import pytest
 import torch
 from toy import DETECTING, flags
 
-from graphcap import GraphcapError, Pipeline, SceneGraph, SceneGraphDataset
+from graphcap import GraphcapError, Pipeline, SceneGraph, SceneGraphDataset, caption
 from graphcap.captioning import generation
 from graphcap.captioning.config import FusionConfig
 from graphcap.captioning.ensemble import write_fusion
-from graphcap.commands.caption import caption
 from graphcap.data.references import match_references
 from graphcap.runs.folder import copy_run, member_folder
 

@@ -5,8 +5,7 @@ import json
 import torch
 from toy import DETECTING
 
-from graphcap import Pipeline, SceneGraph, SceneGraphDataset
-from graphcap.commands.caption import caption, detect
+from graphcap import Pipeline, SceneGraph, SceneGraphDataset, caption, detect
 
 
 def test_own_fields_reach_the_encoder_and_the_result(run):

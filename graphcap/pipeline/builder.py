@@ -39,60 +39,12 @@ class GraphBuilder:
 
     def __init__(self, recipe: Recipe, device: torch.device) -> None:
         self.recipe, self.device, self.relations = recipe, device, None
-        self._extractors: dict[str, Extractor] = {}
+        self._extractors: dict[FeatureConfig, Extractor] = {}
         if recipe.relations.model:
             threshold = recipe.relations.threshold
             changes = {} if threshold is None else {"edges.threshold": threshold}
             folder = relation_folder(recipe.relations.model)
             self.relations = RelationRun.load(folder, device, overrides=changes)
-
-    @cached_property
-    def detector(self) -> Detector:
-        return load_detector(self.recipe.detector, self.device)
-
-    @cached_property
-    def relation_detector(self) -> Detector:
-        """The detector whose feature map the relation model was trained on."""
-        assert self.relations is not None
-        own, ours = self.relations.recipe.detector, self.recipe.detector
-        same = (own.model, own.size) == (ours.model, ours.size)
-        return self.detector if same else load_detector(own, self.device)
-
-    @cached_property
-    def extractor_name(self) -> str:
-        return self._name_features(self.recipe, lambda: self.detector)
-
-    def _name_features(self, recipe: Recipe, detector: Callable[[], Detector]) -> str:
-        """A name that differs wherever the features would."""
-        features, model = recipe.features, recipe.detector.model
-        if features.kind == "none":
-            return "none"
-        if features.backbone != "detector":
-            return self.extractor(features).name
-        if is_run(folder := Path(model)):  # By its weights, since its folder gets copied and moved.
-            with (folder / WEIGHTS_FILE).open("rb") as weights:
-                model = f"run {file_digest(weights, 'blake2b').hexdigest()[:12]}"
-        where = f"at {recipe.detector.size} px{detector().map_note}"
-        return f"{features.kind} from the detector {model} {where}"
-
-    @cached_property
-    def relation_features(self) -> FeatureConfig:
-        """How to make the features that the relation model was trained on."""
-        assert self.relations is not None
-        recipe, wanted = self.relations.recipe, self.relations.manifest.extractor
-        if self._name_features(recipe, lambda: self.relation_detector) != wanted:
-            raise GraphcapError(
-                f"The relation model reads features of the kind '{wanted}', which graphcap cannot "
-                "make from photos. Prepare its data again, and train it on that."
-            )
-        return recipe.features
-
-    @property
-    def needs_photos(self) -> bool:
-        """Whether given objects are not enough."""
-        return self.recipe.features.kind != "none" or bool(
-            self.relations and self.relations.uses_pixels
-        )
 
     @torch.no_grad()
     def build(self, photos: Sequence[Image.Image], given: SceneGraph | None = None) -> Built:
@@ -106,26 +58,74 @@ class GraphBuilder:
             graph = found.best(*limits, drop_duplicates=self.recipe.drops_duplicates)
         else:
             graph = to_device(given, self.device)
+
         if features.kind == "regions":
             graph = self.extractor(features).regions(graph, batch.maps(features))
         if features.kind != "none" and features.union:
             maps = self.extractor(features).square(batch.maps(features))
+
         if self.relations is not None:
             related = self.relations.relate(*batch.relation_inputs(graph), refine=given is None)
             if given is None and self.relations.audit.mostly_unknown(predicted=True):
-                self.relations.audit.notes(strict=True, predicted=True)
+                self.relations.audit.notes(strict=True, predicted=True)  # Refuses the detector.
             graph = related.replace(features=graph.features)
         return Built(graph, maps)
 
+    @property
+    def needs_photos(self) -> bool:
+        """Whether given objects are not enough."""
+        reads_pixels = self.relations is not None and self.relations.uses_pixels
+        return reads_pixels or self.recipe.features.kind != "none"
+
+    @cached_property
+    def detector(self) -> Detector:
+        return load_detector(self.recipe.detector, self.device)
+
     def extractor(self, config: FeatureConfig) -> Extractor:
-        key = config.model_dump_json(exclude={"union"})
-        if key not in self._extractors:
-            # A default and its value, spelled out, are one extractor.
+        """One for all configs that differ only in `union`, or in spelling out a default."""
+        config = config.model_copy(update={"union": False})
+        if config not in self._extractors:
             new = Extractor(config, self.device)
-            settled = config.model_copy(update={"size": new.size, "stride": new.stride})
-            same = settled.model_dump_json(exclude={"union"})
-            self._extractors[key] = self._extractors.setdefault(same, new)
-        return self._extractors[key]
+            spelled_out = config.model_copy(update={"size": new.size, "stride": new.stride})
+            self._extractors[config] = self._extractors.setdefault(spelled_out, new)
+        return self._extractors[config]
+
+    @cached_property
+    def extractor_name(self) -> str:
+        return self._name_features(self.recipe, lambda: self.detector)
+
+    @cached_property
+    def relation_detector(self) -> Detector:
+        """The detector whose feature map the relation model was trained on."""
+        assert self.relations is not None
+        own, ours = self.relations.recipe.detector, self.recipe.detector
+        same = (own.model, own.size) == (ours.model, ours.size)
+        return self.detector if same else load_detector(own, self.device)
+
+    @cached_property
+    def relation_features(self) -> FeatureConfig:
+        """How to make the features that the relation model was trained on."""
+        assert self.relations is not None
+        recipe, wanted = self.relations.recipe, self.relations.manifest.extractor
+        if self._name_features(recipe, lambda: self.relation_detector) != wanted:
+            raise GraphcapError(
+                f"The relation model reads features of the kind '{wanted}', which graphcap cannot "
+                "make from photos. Prepare its data again, and train it on that."
+            )
+        return recipe.features
+
+    def _name_features(self, recipe: Recipe, detector: Callable[[], Detector]) -> str:
+        """A name that differs wherever the features would."""
+        features, model = recipe.features, recipe.detector.model
+        if features.kind == "none":
+            return "none"
+        if features.backbone != "detector":
+            return self.extractor(features).name
+        if is_run(folder := Path(model)):  # By its weights, since its folder gets copied and moved.
+            with (folder / WEIGHTS_FILE).open("rb") as weights:
+                model = f"run {file_digest(weights, 'blake2b').hexdigest()[:12]}"
+        where = f"at {recipe.detector.size} px{detector().map_note}"
+        return f"{features.kind} from the detector {model} {where}"
 
 
 class PhotoBatch:

@@ -1,11 +1,9 @@
-"""`show`: the boxes on the photo, beside the graph."""
+"""A picture of the boxes on the photo, beside the graph."""
 
 import io
 import re
 import textwrap
 from collections import defaultdict
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import networkx as nx
@@ -15,19 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch, Rectangle
 
-from graphcap.data.graphs import read_records, records_to_batch
-from graphcap.formats.file_names import unescape_path
-from graphcap.formats.records import Context, as_id
 from graphcap.graph.geometry import area
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.pipeline import Pipeline
-from graphcap.pipeline.inputs import files_read
-from graphcap.preparation.selection import find_photos
-from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.outputs import check_file, output_file
 from graphcap.runtime.prefetch import HOST, to_device
-from graphcap.vision.finder import PhotoFinder
-from graphcap.vision.photos import Photo, is_photo, thumbnail
+from graphcap.vision.photos import Photo, thumbnail
 
 MAX_OBJECTS, MAX_LINKS = 16, 30
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}  # Labels are never formulas.
@@ -165,45 +154,3 @@ def _draw_graph(axes: Axes, graph: SceneGraph, colours: list[Any]) -> None:
         axes.text(0, 0, "No objects", ha="center", color="0.45")
     axes.set(xlim=(-1.35, 1.35), ylim=(-1.15, 1.15), aspect="equal")
     axes.set_axis_off()
-
-
-def show(
-    source: str | Path,
-    output: str | Path,
-    image: str | None = None,
-    images: str | Path | None = None,
-    *,
-    overwrite: bool = False,
-    **pipeline: Any,
-) -> None:
-    """Draws a photo with its predicted graph and caption, or one `image` of a graph file or store.
-
-    `images` is where to find that image's photo. `pipeline` holds the arguments of `Pipeline`.
-    """
-    output, kind = Path(output), Path(output).suffix[1:].lower()
-    if kind not in ("png", "jpg", "jpeg", "svg", "pdf"):
-        raise GraphcapError(f"{output}: name a .png, .jpg, .svg or .pdf file.")
-    finder = PhotoFinder(Path(images) if images else None)
-    inputs = [
-        *files_read([source]),
-        *finder.paths,
-    ]
-    with output_file(output, overwrite=overwrite, inputs=inputs) as draft:
-        if is_photo(Path(source)):
-            result = Pipeline(**pipeline)(source)
-            figure = draw(result.graph, source, result.caption)
-        else:
-            figure = _draw_stored(Path(source), image, finder, output)
-        figure.savefig(draft, format=kind, dpi=110)
-
-
-def _draw_stored(source: Path, image: str | None, finder: PhotoFinder, output: Path) -> Picture:
-    find = partial(find_photos, finder=finder) if finder.paths else None
-    for record in read_records([source], Context(photo_size=finder.size), find_photos=find):
-        if image is None or as_id(image) in (record.image_id, record.coco_id, record.file_name):
-            photo = record.photo and unescape_path(record.photo)
-            check_file(output, overwrite=True, inputs=[photo])  # A store knows its photos' paths.
-            aspect = record.width / record.height if record.height else 4 / 3
-            title = next(iter(record.captions), f"Image {record.image_id}")
-            return draw(records_to_batch([record])[0], photo, title, aspect)
-    raise GraphcapError(f"{source} has no image {image}. Give its id or file name as --image.")
