@@ -11,6 +11,7 @@ from graphcap.captioning.explanation import explain
 from graphcap.experiments.ablation.grid import Variations
 from graphcap.experiments.ablation.study import Ablation
 from graphcap.experiments.results import AblationResult
+from graphcap.metrics.registry import Metrics
 from graphcap.report.ablation import write_ablation
 from graphcap.report.page import card
 from graphcap.runs.folder import run_folder
@@ -26,7 +27,7 @@ def ablate(
     data: str | Path,
     out: str | Path,
     *,
-    encoders: str | Sequence[Any] = (),
+    encoders: Any = (),
     seeds: int = 3,
     vary: Variations = (),
     controls: str | Sequence[str] = (),
@@ -36,7 +37,7 @@ def ablate(
     split: str = "val",
     baseline: str | None = None,
     metric: Any = "cider",
-    metrics: Any = "bleu,rouge,cider",
+    metrics: Metrics = "bleu,rouge,cider",
     devices: str | Sequence[str] = (),
     shard: str | None = None,
 ) -> AblationResult:
@@ -45,7 +46,7 @@ def ablate(
     Args:
         data: A store.
         out: The study's folder. It gets results.json, .csv, .md and .tex, and report.html.
-        encoders: As `--encoder` takes them, each maybe with options: `gat[heads=4]`.
+        encoders: As `--encoder` takes them, each maybe with options: `gat[heads=4]`. Or classes.
         vary: Other config keys, with the values to try.
         controls: Some of "no-edges", "rewired" and "shuffled-labels".
         init: A run that every cell starts from, as for self-critical training.

@@ -4,15 +4,16 @@ import subprocess
 import sys
 import time
 from functools import partial
+from pathlib import Path
 
 import pytest
 import torch
+from safetensors.torch import save_file
 from toy import TINY, flags
 from trained import assert_same_weights, last_weights, logged
 
 from graphcap import GraphcapError, train
 from graphcap.captioning.objective import CaptionObjective
-from graphcap.runs import base
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
@@ -37,16 +38,16 @@ def test_a_killed_run_resumes_to_the_same_weights_and_log(stop, status, store, t
 def test_a_full_disk_costs_only_the_steps_since_the_checkpoint(
     failing_write, store, tmp_path, cli, monkeypatch
 ):
-    settings, save_file, writes = TINY | {"train.checkpoint_every": 2}, base.save_file, []
+    settings, writes = TINY | {"train.checkpoint_every": 2}, []
 
     def until_full(tensors, path, metadata):
         writes.append(path)
         if len(writes) == failing_write:
-            path.write_bytes(b"half a file")
+            Path(path).write_bytes(b"half a file")
             raise OSError(errno.ENOSPC, "No space left on device")
         save_file(tensors, path, metadata)
 
-    monkeypatch.setattr(base, "save_file", until_full)
+    monkeypatch.setattr("safetensors.torch.save_file", until_full)
     status, _, err = cli("train", store, "--out", tmp_path / "run", *flags(settings))
     assert status == 2 and "free space" in err
     train(store, tmp_path / "run", resume=True)
