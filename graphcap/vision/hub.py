@@ -39,7 +39,7 @@ def is_local(model: str, *files: str) -> bool:
 
 
 @contextmanager
-def _quiet_loading() -> Iterator[None]:
+def quiet_loading() -> Iterator[None]:
     from transformers.utils import logging
 
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -54,19 +54,28 @@ def _quiet_loading() -> Iterator[None]:
 
 
 def load_pretrained(auto_class: Any, name: str, *, unused: str | None = None) -> tuple[Any, Any]:
-    """The image processor and the model. Only its part called `unused` may lack weights."""
+    """The image processor and the model."""
     from transformers import AutoImageProcessor
 
     local = is_local(name, "config.json", "preprocessor_config.json", "model.safetensors")
     options = {"local_files_only": local, "trust_remote_code": False}
-    with _quiet_loading():
+    with quiet_loading():
         processor = AutoImageProcessor.from_pretrained(name, **options)
+    return processor, load_weights(auto_class, name, local=local, unused=unused)
+
+
+def load_weights(
+    auto_class: Any, name: str, *, local: bool, unused: str | None = None, **options: Any
+) -> Any:
+    """The model in float32. Only its part called `unused` may lack weights."""
+    options |= {"local_files_only": local, "trust_remote_code": False}
+    with quiet_loading():
         model, loading = auto_class.from_pretrained(
             name, dtype="float32", output_loading_info=True, **options
         )
     if missing := [key for key in loading["missing_keys"] if unused not in key.split(".")]:
         raise ValueError(f"its files lack {len(missing)} of its weights")
-    return processor, model
+    return model
 
 
 def pixel_statistics(processor: Any) -> tuple[list[float], list[float]]:
