@@ -1,21 +1,25 @@
 """Large matrix products at a CPU's full rate.
 
 torch gives float32 ones to MKL, which on AMD's AVX-512 cores reaches under half the rate of oneDNN.
-torch ships both, so they go to oneDNN here, with the same precision.
+torch ships both, so they go to oneDNN here, with the same precision. Its operators are private to
+torch, so a probe must first find them right and faster.
 """
 
+import ctypes
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-_HAS_KERNEL = (
-    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
-)
 # Under these sizes, compiling a kernel for each new shape costs more than it saves.
 _LARGE_PRODUCT, _LARGE_MATRIX = 1 << 25, 1 << 18
+# Far from both parity and AMD's 2x: the kernels round differently, so runs must agree on one.
+_MIN_SPEEDUP = 1.4
+_kernel_wins: bool | None = None
 
 
 def product_dtype(like: Tensor) -> torch.dtype:
@@ -28,21 +32,76 @@ def _kernel(x: Tensor, weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
 
 
+def _pack(matrix: Tensor) -> Tensor:
+    return torch.ops.mkldnn._reorder_linear_weight(matrix.T, 128)  # For about so many rows.
+
+
+def _seconds(multiply: Callable[[Tensor, Tensor], Tensor], x: Tensor, weight: Tensor) -> float:
+    start = time.perf_counter()
+    multiply(x, weight)
+    return time.perf_counter() - start
+
+
+def _measure_speedup() -> float:
+    """The kernel's, over torch's float32 product. Raises if it is missing, broken or wrong.
+
+    It limits the calling thread to one core for good: on a busy machine, a team of threads would
+    time the scheduler. `torch.set_num_threads` would change the whole process.
+    """
+    torch.get_num_threads()  # A thread's first call would undo the limits.
+    library = ctypes.CDLL(torch._C.__file__)
+    library.omp_set_num_threads(1)
+    library.MKL_Set_Num_Threads_Local(1)
+
+    values = torch.randn(640, 256, dtype=torch.float, generator=torch.Generator().manual_seed(0))
+    x, weight = (values / 4).split([128, 512])
+    for a, b, tolerance in ((x, weight, 1e-4), (x.bfloat16(), weight.bfloat16(), 2e-2)):
+        expected = F.linear(a, b)
+        for layout in (b, b.T.contiguous().T, _pack(b.T)):
+            if not torch.allclose(_kernel(a, layout), expected, tolerance, tolerance):
+                raise ArithmeticError("oneDNN's product differs from torch's.")
+    rounds = [
+        [_seconds(multiply, x, weight) for multiply in (F.linear, _kernel)] for _ in range(20)
+    ]
+    plain, kernel = map(min, zip(*rounds, strict=True))
+    return plain / kernel
+
+
+def _probe() -> bool:
+    """In a thread of its own, which the caller's autocast and dispatch modes do not reach."""
+    if torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
+    with ThreadPoolExecutor(1) as pool:
+        speedup = pool.submit(_measure_speedup)
+    return speedup.exception() is None and speedup.result() >= _MIN_SPEEDUP
+
+
+def _kernel_enabled() -> bool:
+    global _kernel_wins
+    if not torch.backends.mkldnn.enabled:
+        return False
+    if _kernel_wins is None:
+        _kernel_wins = _probe()
+    return _kernel_wins
+
+
 def _suits_kernel(x: Tensor, matrix: Tensor) -> bool:
     large = matrix.dim() == 2 and x.numel() * matrix.size(1) >= _LARGE_PRODUCT
-    return large and _HAS_KERNEL and x.is_cpu and product_dtype(x) == torch.float
+    return large and x.is_cpu and product_dtype(x) == torch.float and _kernel_enabled()
 
 
 def multiplier(matrix: Tensor) -> Callable[[Tensor], Tensor]:
     """`lambda x: x @ matrix` without gradients, for many x.
 
-    It is put in the kernel's own layout once, which helps bf16 too.
+    It is packed in the kernel's own layout once. That helps bf16 too, where torch calls the same
+    kernel but packs the matrix at every call.
     """
     large = matrix.dim() == 2 and matrix.numel() >= _LARGE_MATRIX
-    if not (large and _HAS_KERNEL and matrix.is_cpu and matrix.dtype != torch.double):
+    probed = matrix.is_cpu and matrix.dtype in (torch.float, torch.bfloat16)
+    if not (large and probed and _kernel_enabled()):
         return lambda x: product(x, matrix)
-    arranged = torch.ops.mkldnn._reorder_linear_weight(matrix.T, 128)  # For about so many rows.
-    return lambda x: _kernel(x, arranged)
+    packed = _pack(matrix)
+    return lambda x: _kernel(x, packed) if _kernel_enabled() else x @ matrix
 
 
 def product(x: Tensor, matrix: Tensor) -> Tensor:
