@@ -21,7 +21,9 @@ from benchmarks.timing import Work
 from graphcap.captioning.model import Captioner
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
+from graphcap.runtime.devices import autocast
 from graphcap.runtime.prefetch import to_device
+from graphcap.runtime.settings import Precision
 from graphcap.text.vocabulary import END, START, UNKNOWN
 
 
@@ -117,7 +119,7 @@ class UpDownPeer:
         graphs = to_device(read_batch(self.store, images), self.run.device)
         return graphs.features.unflatten(0, (len(images), -1))
 
-    def train_step(self, images: np.ndarray, self_critical: bool) -> Work:
+    def train_step(self, images: np.ndarray, precision: Precision, *, self_critical: bool) -> Work:
         """Its batch is loaded beforehand. It wants a zero before and after each caption's words."""
         limit, encode = self.run.config.text.max_words, self.run.vocabulary.encode
         rows = [[encode(c.split()[:limit]) for c in own] for own in self.store.captions(images)]
@@ -130,20 +132,23 @@ class UpDownPeer:
         def work() -> None:
             self.model.train()
             self.optimizer.zero_grad()
-            with contextlib.redirect_stdout(io.StringIO()):
-                self.loss(*inputs, self_critical, False, False)["loss"].backward()
+            with contextlib.redirect_stdout(io.StringIO()), autocast(precision, self.run.device):
+                loss = self.loss(*inputs, self_critical, False, False)["loss"]
+            loss.backward()
             nn.utils.clip_grad_value_(self.model.parameters(), 0.1)
             self.optimizer.step()
 
         return work
 
-    def beam_search(self, images: np.ndarray) -> Callable[[], list[str]]:
+    def beam_search(self, images: np.ndarray, precision: Precision) -> Callable[[], list[str]]:
         features = self._features(images)
         options = {"beam_size": self.run.config.search.beam_size, "sample_n": 1}
 
         @torch.no_grad()
         def work() -> list[str]:
-            found = self.model.eval()(features.mean(1), features, None, opt=options, mode="sample")
+            self.model.eval()
+            with autocast(precision, self.run.device):
+                found = self.model(features.mean(1), features, None, opt=options, mode="sample")
             return list(map(self.run.vocabulary.decode, found[0].tolist()))
 
         return work

@@ -1,11 +1,11 @@
-"""Times two pieces of work in turns, so that both meet the same machine."""
+"""Times pieces of work in turns, so that all meet the same machine."""
 
 import ctypes
 import platform
 import statistics
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -21,9 +21,14 @@ Work = Callable[[], object]
 
 @dataclass
 class Timing:
-    seconds: float
+    rounds: list[float]
+    """The seconds of each."""
     peak_mb: float
     """The most memory in use during the work, over what was in use before it."""
+
+    @property
+    def seconds(self) -> float:
+        return statistics.median(self.rounds)
 
 
 @contextmanager
@@ -51,25 +56,23 @@ def _watch_memory(device: torch.device, peaks: list[float]) -> Iterator[None]:
     peaks.append((max(seen) - seen[0]) / 1e6)
 
 
-def race(works: dict[str, Work], device: torch.device, rounds: int = 3) -> dict[str, Timing]:
-    """Median times after one round of warm-up, in which the memory is watched."""
-    seconds: dict[str, list[float]] = {name: [] for name in works}
-    peaks: list[float] = []
-    for work in works.values():
+def race(works: Iterable[Work], device: torch.device, rounds: int) -> dict[Work, Timing]:
+    """Times each work once a round, after a round of warm-up in which the memory is watched."""
+    timings = {}
+    for work in dict.fromkeys(works):
+        peaks: list[float] = []
         return_freed_memory()
         with _watch_memory(device, peaks):
             work()
+        timings[work] = Timing([], peaks[0])
     for _ in range(rounds):
-        for name, work in works.items():
+        for work, timing in timings.items():
             _wait_for(device)
             start = time.perf_counter()
             work()
             _wait_for(device)
-            seconds[name].append(time.perf_counter() - start)
-    return {
-        name: Timing(statistics.median(seconds[name]), peak)
-        for name, peak in zip(works, peaks, strict=True)
-    }
+            timing.rounds.append(time.perf_counter() - start)
+    return timings
 
 
 def return_freed_memory() -> None:
@@ -86,7 +89,7 @@ def product_rate(device: torch.device, dtype: torch.dtype) -> float:
     """The machine's limit, in FLOP/s: that of one large matrix product, by its fastest kernel."""
     side = 8192 if device.type == "cuda" else 2048
     a, b = torch.randn(2, side, side, device=device).to(dtype)
-    works: dict[str, Work] = {"torch": lambda: a @ b, "graphcap": lambda: product(a, b.T)}
+    works = [lambda: a @ b, lambda: product(a, b.T)]
     return 2 * side**3 / min(timing.seconds for timing in race(works, device, rounds=5).values())
 
 
