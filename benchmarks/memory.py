@@ -16,6 +16,7 @@ import typer
 import graphcap
 from benchmarks.processes import measure
 from benchmarks.up_down import generated_caption
+from graphcap.decoders.registry import DECODERS
 from graphcap.runtime.limits import MAX_OBJECTS, MAX_RELATIONS
 from graphcap_cli.printing import print_table
 
@@ -29,6 +30,12 @@ COMMANDS = {
         f"train, {encoder}": f"train data --encoder {encoder} {_STEPS} --out {encoder}"
         for encoder in ("none", "gat", "gated-gcn", "graph-transformer")
     },
+    **{
+        f"train, edge-as-node, {decoder}": f"train data --set view=edge-as-node {_STEPS} "
+        f"--set decoder.name={decoder} --out {decoder}"
+        for decoder in DECODERS.built_in
+    },
+    "evaluate, edge-as-node, top-down": "evaluate top-down data --metrics cider",
     "evaluate, graph-transformer": "evaluate graph-transformer data --metrics cider",
     "caption, bundled": "caption graphs.json --output results.json",
     "prepare --relations bundled": "prepare --graphs data --relations bundled --out related",
@@ -86,17 +93,19 @@ def write_store(sizes: list[tuple[int, int]]) -> None:
 def main(
     objects: Annotated[int, typer.Option(help="In the large graph.")] = MAX_OBJECTS,
     relations: Annotated[int, typer.Option(help="In the large graph.")] = MAX_RELATIONS,
+    only: Annotated[str, typer.Option(help="Run the rows whose title has this text.")] = "",
 ) -> None:
     """Prints the peak gigabytes of each command's whole process."""
     large, small = [(objects, relations)], [SMALL] * SMALL_GRAPHS
+    commands = {title: command for title, command in COMMANDS.items() if only in title}
     columns = []
     for sizes in (large, small, large + small):
         with TemporaryDirectory() as scratch, chdir(scratch):
             write_store(sizes)
-            peaks = (measure("-m", "graphcap_cli", *shlex.split(c))[1] for c in COMMANDS.values())
+            peaks = (measure("-m", "graphcap_cli", *shlex.split(c))[1] for c in commands.values())
             columns.append([f"{peak:.2f}" for peak in peaks])
     header = ["Command", "Large graph", f"{SMALL_GRAPHS} small", "Together"]
-    print_table(header, zip(COMMANDS, *columns, strict=True), numeric=True)
+    print_table(header, zip(commands, *columns, strict=True), numeric=True)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,12 @@
 """Turns nodes into vectors."""
 
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
 from torch import Tensor, nn
 
+from graphcap.graph.chunks import map_chunks
 from graphcap.graph.geometry import BOX_FEATURES, box_features
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.ops.products import Linear
@@ -12,6 +14,7 @@ from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.settings import Settings
 
 NodeInput = Literal["labels", "geometry", "features"]
+_CHUNK_NODES = 1 << 13
 
 
 class NodeConfig(Settings):
@@ -29,7 +32,7 @@ class NodeConfig(Settings):
 
 class NodeEmbedding(nn.Module):
     """The sum of a label's embedding, a network of the box, projected region features, and a
-    projection of each positional encoding that a transform adds: a field that ends in `_pe`.
+    projection of each encoding that a transform adds: `x`, `pe` or a field that ends in `_pe`.
 
     Args:
         example: A graph like those that it will get.
@@ -48,9 +51,10 @@ class NodeEmbedding(nn.Module):
             )
         if "features" in inputs:
             self.features = self._feature_layers(config, feature_width)
-        added = {key: value for key, value in example.extras("node").items() if key.endswith("_pe")}
         self.encodings = nn.ModuleDict(
-            {key: Linear(value.size(1), channels, bias=False) for key, value in added.items()}
+            (key, Linear(value[0].numel(), channels, bias=False))
+            for key, value in example.extras("node").items()
+            if key in ("x", "pe") or key.endswith("_pe")
         )
         self.feature_width, self.dropout = feature_width, nn.Dropout(config.dropout)
 
@@ -63,17 +67,25 @@ class NodeEmbedding(nn.Module):
 
     def forward(self, graph: SceneGraph) -> Tensor:
         """[nodes, channels]."""
-        terms = []
+        nodes = graph.num_nodes
+        if self.features is not None and graph.features.numel() != nodes * self.feature_width:
+            raise GraphcapError(
+                f"This model needs {self.feature_width} region features for each node. "
+                "Give it photos, or a store prepared with --images."
+            )
+        chunks = [slice(None)]
+        if nodes > _CHUNK_NODES * (len(graph.membership()[1]) - 1):  # A huge graph.
+            chunks = [slice(first, first + _CHUNK_NODES) for first in range(0, nodes, _CHUNK_NODES)]
+        return map_chunks(partial(self._embed, graph), chunks, keep=1)
+
+    def _embed(self, graph: SceneGraph, nodes: slice) -> Tensor:
+        terms, box = [], graph.box[nodes]
         if self.labels is not None:
-            terms.append(self.labels(graph.label))
+            terms.append(self.labels(graph.label[nodes]))
         if self.geometry is not None:
-            terms.append(self.geometry(box_features(graph.box)))
+            terms.append(self.geometry(box_features(box)))
         if self.features is not None:
-            if graph.features.numel() != graph.num_nodes * self.feature_width:
-                raise GraphcapError(
-                    f"This model needs {self.feature_width} region features for each node. "
-                    "Give it photos, or a store prepared with --images."
-                )
-            terms.append(self.features(graph.features.view(graph.num_nodes, self.feature_width)))
-        terms += [layer(graph[key].to(graph.box.dtype)) for key, layer in self.encodings.items()]
+            terms.append(self.features(graph.features[nodes].view(len(box), self.feature_width)))
+        for key, layer in self.encodings.items():
+            terms.append(layer(graph[key][nodes].reshape(-1, layer.in_features).to(box.dtype)))
         return self.dropout(sum(terms[1:], terms[0]))

@@ -8,12 +8,14 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from graphcap.encoders.options import Depth, DropoutRate, Flag
+from graphcap.graph.chunks import map_chunks
 from graphcap.graph.indexing import Padding, WeightedSum
 from graphcap.ops.products import Linear
 
 DIRECTIONS = 3  # Along an edge, against it, and the self-loop.
 # A table of gates beats a sparse sum even when nearly empty, but a large one must earn its memory.
 _DENSE_CELLS_PER_MESSAGE, _LARGE_CELLS_PER_MESSAGE, _LARGE_TABLE = 200, 8, 1 << 23
+_HUGE_GRAPH = 1 << 13  # Nodes. Only the edge-as-node view gets there.
 
 
 class Messages:
@@ -91,8 +93,21 @@ class GatedConvolution(nn.Module):
     def forward(self, x: Tensor, messages: Messages) -> Tensor:
         logits = self.gate(x).flatten().to(self.label_gate.dtype).index_select(0, messages.source)
         gate = (logits + self.label_gate.index_select(0, messages.label)).sigmoid()
-        transformed = self.transform(x).unflatten(1, (DIRECTIONS, -1))
-        return messages.sum_nodes(gate, transformed) + messages.sum_labels(gate, self.label_bias)
+        if messages.padding.width > _HUGE_GRAPH:
+            summed = self._sum_in_chunks(x, gate, messages)
+        else:
+            summed = messages.sum_nodes(gate, self.transform(x).unflatten(1, (DIRECTIONS, -1)))
+        return summed + messages.sum_labels(gate, self.label_bias)
+
+    def _sum_in_chunks(self, x: Tensor, gate: Tensor, messages: Messages) -> Tensor:
+        """Some channels at a time, so that [nodes, DIRECTIONS, channels] is never whole."""
+
+        def channels(weight: Tensor) -> Tensor:
+            transformed = (x @ weight.flatten(0, 1).T).unflatten(1, (DIRECTIONS, -1))
+            return messages.sum_nodes(gate, transformed).T
+
+        weights = self.transform.weight.unflatten(0, (DIRECTIONS, -1)).chunk(8, dim=1)
+        return map_chunks(channels, weights, keep=0).T.contiguous()
 
 
 class GatedGCN(nn.Module):

@@ -1,16 +1,27 @@
 """The scores of additive attention, for some (row, node) pairs."""
 
+from functools import partial
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils.checkpoint import checkpoint
 
 from graphcap.ops.autograd import plain_gradients
 
+_KEPT_PAIRS_PER_ROW, _CHUNK_PAIRS = 2048, 1 << 16
+
 
 def pair_scores(keys: Tensor, queries: Tensor, w: Tensor, node: Tensor, row: Tensor) -> Tensor:
-    """[pairs]: w · tanh(keys[node] + queries[row]), with one pair-sized tensor for the gradient."""
+    """[pairs]: w · tanh(keys[node] + queries[row]), with one pair-sized tensor for the gradient.
+
+    Over huge graphs, the backward pass computes even that again, so no step's stays in memory.
+    """
+    if len(node) > _KEPT_PAIRS_PER_ROW * len(queries) and torch.is_grad_enabled():
+        parts = zip(node.split(_CHUNK_PAIRS), row.split(_CHUNK_PAIRS), strict=True)
+        score = partial(checkpoint, _PairScores.apply, keys, queries, w, use_reentrant=False)
+        return torch.cat([score(*part) for part in parts])
     return _PairScores.apply(keys, queries, w, node, row)
 
 
