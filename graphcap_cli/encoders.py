@@ -17,11 +17,9 @@ def encoders(
         printing.print_table(["Encoder", "What it is"], ENCODERS.summaries().items())
         printing.output.print("\n--encoder also takes file.py:Class, module:Class and pyg:Layer.")
         return
-    from graphcap.encoders.checks import run_checks
-    from graphcap.runtime.settings import parse_overrides
+    from graphcap.captioning.encoder_checks import run_checks
 
-    changes = parse_overrides(overrides or ())
-    results = run_checks(check, **{key.removeprefix("encoder."): changes[key] for key in changes})
+    results = run_checks(check, overrides or ())
     for title, fault in results.items():
         mark = ("FAIL  ", "bold red") if fault else ("ok    ", "green")
         printing.output.print(

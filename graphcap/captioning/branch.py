@@ -1,9 +1,10 @@
 """From a batch of graphs to what a decoder reads."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from itertools import chain
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.embedding import NodeEmbedding
@@ -43,13 +44,19 @@ class Branch(nn.Module):
         if config.edge_attr and not is_own(config.encoder.name):
             with seeded(config.train.seed):  # The other weights start alike with and without it.
                 self.edge_embedding = nn.Embedding(types, channels)
-        if any(map(nn.parameter.is_lazy, self.parameters())):
-            # An encoder that needs a field of the user's own is sized by its first batch instead.
-            with suppress(AttributeError, KeyError), torch.no_grad(), evaluating(self):
-                self(SceneGraph.collate([given]))
+        self._size_lazy_layers(SceneGraph.collate([given]))
+
+    @torch.no_grad()
+    def _size_lazy_layers(self, graph: SceneGraph) -> None:
+        """Before an optimizer or DDP sees them. Some may run in training only."""
+        for mode in (evaluating(self), nullcontext()):
+            if any(map(nn.parameter.is_lazy, chain(self.parameters(), self.buffers()))):
+                # An encoder that needs a field of the user's own is sized by its first batch.
+                with mode, suppress(AttributeError, KeyError):
+                    self(graph)
 
     def seen(self, graph: SceneGraph) -> SceneGraph:
-        """The graph as the encoder gets it."""
+        """The graph after the view, the control and the transforms."""
         # Damaged after such a view, the relations would survive as nodes.
         damaged_first = self.names.original is not None
         if self.control and damaged_first:
@@ -64,10 +71,14 @@ class Branch(nn.Module):
     def _through(self, view: View, graph: SceneGraph) -> SceneGraph:
         return view.forward(graph, self.training) if isinstance(view, EachGraph) else view(graph)
 
+    def embed(self, seen: SceneGraph) -> tuple[Tensor, SceneGraph]:
+        """The encoder's arguments: [nodes, channels], and the graph with its `edge_attr`."""
+        x = self.embedding(seen)
+        if self.edge_embedding is not None and seen.edge_attr is None:
+            seen = seen.replace(edge_attr=self.edge_embedding(seen.edge_type))
+        return x, seen
+
     def forward(self, graph: SceneGraph) -> tuple[SceneGraph, Encoded]:
         """The graph that the encoder got, and its result."""
-        graph = self.seen(graph)
-        x = self.embedding(graph)
-        if self.edge_embedding is not None and graph.edge_attr is None:
-            graph = graph.replace(edge_attr=self.edge_embedding(graph.edge_type))
+        x, graph = self.embed(self.seen(graph))
         return graph, run_encoder(self.encoder, x, graph)

@@ -15,7 +15,8 @@ from graphcap.runtime.prefetch import to_device
 @torch.no_grad()
 def explain(model: Ensemble, graphs: Sequence[SceneGraph]) -> dict[str, Any]:
     """For one image, given as a graph per member: its caption's `words`, the `nodes` that the
-    decoder read, and for each word its `weights` over them, or None without attention.
+    decoder read, and for each word its `weights` over them, or None if the decoder does not
+    attend or the encoder's rows are not the nodes.
 
     A fused model is explained by its heaviest member, and a model of two branches by the first.
     """
@@ -26,7 +27,7 @@ def explain(model: Ensemble, graphs: Sequence[SceneGraph]) -> dict[str, Any]:
     run, graph = model.members[heaviest], to_device(inputs[heaviest], model.device)
     seen, encoded = run.branches[0](graph)
     weights = None
-    if tokens.numel() and encoded.batch is None:  # Otherwise its rows are not the nodes.
+    if tokens.numel() and encoded.batch is None:
         weights = attention_along(run.start(graph), F.pad(tokens[:, :-1], (1, 0), value=start))
     return {
         "words": [model.vocabulary.words[token] for token in tokens[0].tolist()],

@@ -25,14 +25,18 @@ class PretendDevice(TorchFunctionMode):
     def __init__(self) -> None:
         super().__init__()
         self.on_host = WeakIdKeyDictionary()
+        self.used_numpy = False  # What `torch.from_numpy` makes cannot be followed.
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name = getattr(func, "__name__", "")
         given = tree_leaves((args, kwargs))
         if name in ("__getitem__", "__setitem__") and args[0] not in self.on_host:
             given = tree_leaves((args[0], args[2:]))
+        self.used_numpy |= name == "numpy"
         tensors = [item for item in given if isinstance(item, Tensor)]
         host = [tensor for tensor in tensors if tensor in self.on_host]
+        if name == "__getitem__" and self.used_numpy and args[0] in self.on_host:
+            tensors = host
         moves = name in ("to", "type_as", "copy_") and len(host) < len(tensors)
         placed = moves or any(isinstance(x, torch.device) and x != _HOST for x in given)
         if not placed and len(host) < len(tensors) and any(tensor.dim() for tensor in host):

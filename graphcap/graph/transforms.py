@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
@@ -44,12 +45,15 @@ class LaplacianEigenvectorPE(torch_geometric.transforms.AddLaplacianEigenvectorP
         return graph.replace(None, None, **{self.attr_name: F.pad(encoding, (0, self.k - k))})
 
 
-def find_pyg_transform(name: str) -> type:
+def find_pyg_transform(name: str) -> Callable[..., Any]:
     if name not in torch_geometric.transforms.__all__:
         raise unknown_name("PyG transform", name, torch_geometric.transforms.__all__)
     if name == "AddLaplacianEigenvectorPE":
         return LaplacianEigenvectorPE
-    return getattr(torch_geometric.transforms, name)
+    transform = getattr(torch_geometric.transforms, name)
+    if name == "ToUndirected":  # It would add up the labels of the edges that it merges.
+        return partial(transform, reduce="max")
+    return transform
 
 
 def example_graph(names: Labels, feature_width: int = 0) -> SceneGraph:
@@ -126,5 +130,13 @@ def make_view(registry: Registry, name: Any, example: SceneGraph, attributes: bo
     """A class is built with its options, and a function or an object is taken as it is."""
     if name == "edge-as-node":
         return registry.build(name, attributes=attributes)
-    part = registry.function(name)
-    return part if registry.is_built_in(name) else EachGraph(part, example)
+    try:
+        part = registry.function(name)
+        return part if registry.is_built_in(name) else EachGraph(part, example)
+    except (AssertionError, AttributeError, KeyError, TypeError) as error:
+        if not str(name).startswith("pyg:"):
+            raise
+        raise GraphcapError(
+            f"{name} fails on a scene graph ({error!r}), which has no `x` or `pos`. "
+            "Call it from a transform of your own that adds what it needs."
+        ) from None

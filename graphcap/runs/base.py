@@ -59,6 +59,10 @@ def save_module(path: Path, module: nn.Module, metadata: dict[str, str] | None =
 def _copy_views(module: nn.Module, state: dict[str, Tensor], *_: Any) -> None:
     """`save_model` refuses a part of a storage, such as a weight of an RNN that cuDNN flattened."""
     for key, tensor in state.items():
+        if nn.parameter.is_lazy(tensor):
+            raise GraphcapError(
+                f"{key} has no size, as its lazy layer never ran. Use or remove it."
+            )
         if not tensor.is_contiguous() or tensor.nbytes != tensor.untyped_storage().nbytes():
             state[key] = tensor.clone(memory_format=torch.contiguous_format)
 
