@@ -35,7 +35,6 @@ COMMANDS = {
         f"--set decoder.name={decoder} --out {decoder}"
         for decoder in DECODERS.built_in
     },
-    "evaluate, edge-as-node, top-down": "evaluate top-down data --metrics cider",
     "evaluate, graph-transformer": "evaluate graph-transformer data --metrics cider",
     "caption, bundled": "caption graphs.json --output results.json",
     "prepare --relations bundled": "prepare --graphs data --relations bundled --out related",

@@ -52,9 +52,11 @@ class NodeEmbedding(nn.Module):
         if "features" in inputs:
             self.features = self._feature_layers(config, feature_width)
         self.encodings = nn.ModuleDict(
-            (key, Linear(value[0].numel(), channels, bias=False))
-            for key, value in example.extras("node").items()
-            if key in ("x", "pe") or key.endswith("_pe")
+            {
+                key: Linear(value[0].numel(), channels, bias=False)
+                for key, value in example.extras("node").items()
+                if key in ("x", "pe") or key.endswith("_pe")
+            }
         )
         self.feature_width, self.dropout = feature_width, nn.Dropout(config.dropout)
 

@@ -34,7 +34,7 @@ from graphcap.runtime.registry import names_code, split_options
 from graphcap.runtime.settings import Overrides, parse_overrides
 from graphcap.text.vocabulary import SPECIAL_WORDS
 
-_NAMES = Labels(*((UNKNOWN, *names) for names in ("abcde", "uvwxyz", "pq")))
+_NAMES = Labels((UNKNOWN, *"abcde"), (UNKNOWN, *"uvwxyz"), (UNKNOWN, *"pq"))
 _FEATURES = 8
 _SETTINGS = {"view": "semantic", "nodes.inputs": ["labels", "geometry", "features"]}
 _SMALL_DECODER = {"name": "top-down", "embedding": 16, "hidden": 16, "attention": 16}
@@ -253,7 +253,7 @@ def _describe(error: Exception) -> str:
 def _build(encoder: Any, settings: dict[str, Any]) -> Captioner:
     own = deepcopy(encoder) if isinstance(encoder, nn.Module) else encoder
     config = CaptioningConfig.resolve({}, settings | {"encoder.name": own})
-    config.decoder = DecoderConfig(**_SMALL_DECODER)
+    config.decoder = DecoderConfig.resolve(_SMALL_DECODER)
     manifest = RunManifest(task=config.task, feature_width=_FEATURES)
     model = Captioner(config, manifest, _NAMES, (*SPECIAL_WORDS, "a", "b"))
     for parameter in model.branches[0].encoder.parameters():
