@@ -19,8 +19,8 @@ from graphcap.pipeline.builder import GraphBuilder, relation_folder
 from graphcap.preparation.journal import Journal
 from graphcap.relations.run import RelationRun
 from graphcap.runs.recipe import Recipe
-from graphcap.runtime.devices import pick_device, reuse_freed_memory
-from graphcap.runtime.distributed import gather, join_launch, rank_and_size
+from graphcap.runtime.devices import pick_device
+from graphcap.runtime.distributed import gather, rank_and_size
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.runtime.progress import progress_bar
@@ -35,7 +35,7 @@ class Extraction:
     """Works in `folder`. The same `fingerprint` takes up where the last one stopped."""
 
     def __init__(self, folder: Path, recipe: Recipe, fingerprint: str, device: str | None) -> None:
-        self.builder = builder = GraphBuilder(recipe, pick_device(join_launch(device)))
+        self.builder = builder = GraphBuilder(recipe, pick_device(device))
         self.recipe = recipe.with_relations(builder.relations.folder if builder.relations else None)
         self.extractor = None if recipe.features.kind == "none" else builder.extractor_name
         self.detects = recipe.replaces_objects
@@ -51,7 +51,6 @@ class Extraction:
 
         Predicted relations are added to `annotations`.
         """
-        reuse_freed_memory()
         journal, relations = self.journal, self.builder.relations
         if relations:
             self.predicted_by = (len(annotations),)
