@@ -1,7 +1,7 @@
 """A captioner's objective: cross-entropy, or self-critical training."""
 
 import logging
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -112,10 +112,11 @@ class CaptionObjective(Objective[Captioner]):
         metric, graphs = self.val_metric, None
         if metric.needs_graphs:
             graphs = input_graphs(self.run, self.store, self.held_out)
-        metrics, frequencies = ["bleu", "cider", metric], self._val_frequencies
-        result = score_captions(
-            captions, references, metrics, frequencies, tokenizer=tokenizer, graphs=graphs
-        )
-        if keys := result.keys.get(metric.name):
-            result.scores.setdefault(self.metric, result.scores[metric.main_key(keys)])
-        return result.scores
+        score = partial(score_captions, captions, references, tokenizer=tokenizer, graphs=graphs)
+        scores = score("bleu,cider", self._val_frequencies).scores
+        if self.metric not in scores or not metric.is_built_in:
+            # Apart from those two, whose keys a plug-in may use too.
+            own = score([metric], self._val_frequencies)
+            if own.scores:
+                scores |= own.scores | {self.metric: own.scores[metric.main_key(own.scores)]}
+        return scores

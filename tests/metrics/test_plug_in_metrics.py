@@ -115,6 +115,18 @@ def test_the_example_scores_files_and_runs(mine, run, store, toy, tmp_path):
     assert scored["brevity"] == result["brevity"] and "ran without" in scored["notes"][0]
 
 
+def test_photos_give_their_own_graphs_to_a_metric(run, photo_store, detector):
+    seen = []
+
+    def spy(captions, references, graphs):
+        seen.extend(graph.score for graph in graphs)
+        return [graph.num_nodes for graph in graphs]
+
+    settings = {"detector": str(detector), "overrides": {"pruning.min_score": 0}}
+    result = evaluate(run, photo_store, metrics=spy, from_photos=True, **settings)
+    assert len(seen) == result["images"] and 0 < torch.cat(seen).max() < 1
+
+
 def test_the_example_is_a_reward_and_picks_the_weights(mine, beginner, store, tmp_path):
     settings, out = REWARDED | {"loss.reward": f"{mine}:named"}, tmp_path / "run"
     trained = train(store, out, "self-critical", overrides=settings, init=beginner)

@@ -41,15 +41,7 @@ def _listed(items: Any) -> list[Any]:
 class Ablation:
     """Systems times seeds. Every cell sees the same batches for its seed, and the same steps.
 
-    Args:
-        encoders: As `--encoder` takes them, each maybe with options: `gat[heads=4]`. Here and in
-            `vary`, a part may also be a class, a function or an object, which each cell copies.
-        vary: Other config keys, with the values to try.
-        controls: Some of "no-edges", "rewired" and "shuffled-labels".
-        baseline: The name of the system to compare with. By default, the first.
-        metric: The metric to test, built in or a plug-in, or the key of one score of `metrics`.
-        metrics: Those to report beside it.
-        init: A run that every cell starts from, as for self-critical training.
+    `graphcap.ablate` describes the arguments.
     """
 
     def __init__(
