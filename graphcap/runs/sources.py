@@ -62,11 +62,11 @@ def source_digest(registry: Registry, name: str) -> str:
     if registry.is_built_in(name) or name.startswith(("pyg:", "hf:")):
         return ""
     module = getattr(registry.find(name), "__module__", None) or "builtins"
-    package = sys.modules.get(module.partition(".")[0])
-    if hasattr(package, "__path__"):
-        folders = getattr(package, "__path__", ())
-        return files_digest({file for folder in folders for file in Path(folder).rglob("*.py")})
-    file = _file_of(module)
+    file, package = _file_of(module), sys.modules.get(module.partition(".")[0])
+    # A namespace package's other folders depend on `sys.path`, which differs in a worker.
+    for folder in map(Path, getattr(package, "__path__", ())):
+        if file is None or file.is_relative_to(folder):
+            return files_digest(folder.rglob("*.py"))
     return files_digest(_with_neighbours(file, set())) if file else ""
 
 
