@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN ?= .venv/bin
 
-.PHONY: demo test cuda tutorials install
+.PHONY: demo test cuda tutorials docs install
 
 demo: install
 	$(BIN)/graphcap caption "$$($(BIN)/python -m graphcap.samples coffee)"
@@ -24,6 +24,9 @@ cuda:
 # Runs the notebooks, and saves their outputs in them.
 tutorials: install
 	SAVE_TUTORIALS=1 $(BIN)/pytest -q tests/test_tutorials.py
+
+docs: install
+	$(BIN)/python docs/config_page.py
 
 install: .venv/installed
 

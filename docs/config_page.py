@@ -69,7 +69,11 @@ def rows(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any, list[
 def page() -> str:
     lines = [OPENING]
     for kind, (title, note) in SECTIONS.items():
-        lines += [f"## {title}\n", *[f"{note}\n"] * bool(note), "| Key | Default | |\n|---|---|---|"]
+        lines += [
+            f"## {title}\n",
+            *[f"{note}\n"] * bool(note),
+            "| Key | Default | |\n|---|---|---|",
+        ]
         shown_above = {RunConfig: (), FusionConfig: ("search.",)}.get(kind, ("train.",))
         for key, default, allowed, text in rows(kind.model_construct()):
             if not key.startswith(shown_above):

@@ -1,22 +1,17 @@
 """The manual's code runs, and its references are complete."""
 
 import re
+import runpy
 import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 from PIL import Image
 
 from graphcap import check_encoder
-from graphcap.captioning.config import CaptioningConfig, FusionConfig
-from graphcap.detection.config import DetectionConfig
-from graphcap.preparation.config import PrepareConfig
 from graphcap.presets import preset_files
-from graphcap.relations.config import RelationConfig
-from graphcap.runtime.settings import flatten
 from graphcap.samples import sample_photo
 from graphcap_cli.app import app
 
@@ -36,12 +31,10 @@ def python_blocks(name):
     return re.findall(r"```python\n(.*?)```", read(name), re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "kind", [CaptioningConfig, DetectionConfig, FusionConfig, RelationConfig, PrepareConfig]
-)
-def test_every_config_key_is_described(kind):
-    page = read("docs/config.md")
-    assert [key for key, _ in flatten(kind().model_dump()) if f"`{key}`" not in page] == []
+def test_the_config_page_is_as_the_fields_describe_it():
+    page = runpy.run_path(ROOT / "docs" / "config_page.py")["page"]()
+    assert "|  |\n" not in page, "A field has no docstring."
+    assert read("docs/config.md") == page, "Run `make docs`."
 
 
 def test_every_command_and_preset_is_described():
@@ -65,6 +58,16 @@ def test_links_lead_somewhere():
 def test_the_example_encoder_is_sound(tmp_path):
     (tmp_path / "mine.py").write_text(python_blocks("docs/encoders.md")[0])
     assert check_encoder(f"{tmp_path}/mine.py:LabelledMean") == []
+
+
+def test_the_example_parts_train(store, cli, tmp_path):
+    mine, run = tmp_path / "mine.py", tmp_path / "run"
+    mine.write_text("\n".join(python_blocks("docs/extending.md")))
+    parts = [f"view={mine}:nearest[k=1]", f"transforms=[{mine}:degrees]"]
+    parts += [f"decoder.name={mine}:GRUDecoder", "train.max_steps=2", "nodes.channels=8"]
+    flags = [word for part in parts for word in ("--set", part)]
+    assert cli("train", store, "--out", run, *flags)[0] == 0
+    assert "CIDEr-D" in cli("evaluate", run, store, "--metrics", "cider", *flags)[1]
 
 
 def test_the_readmes_commands_and_code_run(toy, detr, cli, tmp_path, monkeypatch):
