@@ -5,6 +5,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from graphcap.captioning.encoder_checks import check_encoder as check_encoder
     from graphcap.captioning.model import Captioner as Captioner
     from graphcap.commands.ablate import ablate as ablate
     from graphcap.commands.caption import caption as caption
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
     from graphcap.commands.show import show as show
     from graphcap.data.dataset import SceneGraphDataset as SceneGraphDataset
     from graphcap.decoders.registry import register_decoder as register_decoder
-    from graphcap.encoders.checks import check_encoder as check_encoder
     from graphcap.encoders.contract import Encoded as Encoded
     from graphcap.encoders.registry import register_encoder as register_encoder
     from graphcap.experiments.evaluation import evaluate as evaluate
@@ -51,7 +51,7 @@ _HOMES = {
     "SceneGraphDataset": "data.dataset",
     "ablate": "commands.ablate",
     "caption": "commands.caption",
-    "check_encoder": "encoders.checks",
+    "check_encoder": "captioning.encoder_checks",
     "detect": "commands.caption",
     "draw": "report.picture",
     "draw_attention": "report.attention",

@@ -29,6 +29,7 @@ from graphcap.runs.folder import RunManifest
 from graphcap.runs.optimization import make_optimizer
 from graphcap.runtime.devices import autocast
 from graphcap.runtime.errors import GraphcapError, some
+from graphcap.runtime.isolation import isolated
 from graphcap.runtime.modes import seeded
 from graphcap.runtime.registry import names_code, split_options
 from graphcap.runtime.settings import Overrides, parse_overrides
@@ -263,6 +264,7 @@ def _build(encoder: Any, settings: dict[str, Any]) -> Captioner:
     return model
 
 
+@isolated()
 def run_checks(encoder: Any, overrides: Overrides = ()) -> dict[str, str | None]:
     """Each check's title with its fault, or with None. A failure of the first ends them."""
     settings = _SETTINGS | parse_overrides(overrides)

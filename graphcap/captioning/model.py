@@ -194,7 +194,9 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
         parts, widest, total = [0], 0, 0
         for size in rows.tolist():
             widest, total = max(widest, size), total + size
-            if parts[-1] and (parts[-1] + 1) * widest > max(_FEW_ROWS, 4 * total):
+            if parts[-1] and (parts[-1] + 1) * widest > max(
+                _FEW_ROWS, min(4 * total, total + 2 * _FEW_ROWS)
+            ):
                 parts, widest, total = [*parts, 0], size, size
             parts[-1] += 1
         return parts

@@ -23,9 +23,9 @@ from graphcap.vision.photos import is_photo
 def show(
     source: str | Path,
     output: str | Path,
-    *,
     image: ImageId | None = None,
     images: str | Path | None = None,
+    *,
     model: str | Path | None = None,
     detector: str | Path | None = None,
     relations: str | Path | None = None,

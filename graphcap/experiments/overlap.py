@@ -8,8 +8,7 @@ import numpy as np
 
 from graphcap.data.store import Store
 from graphcap.formats.records import COCO
-from graphcap.pipeline.builder import relation_folder
-from graphcap.runs.folder import TRAINED_ON_FILE, is_run
+from graphcap.runs.folder import TRAINED_ON_FILE, is_run, relation_folder
 from graphcap.runs.recipe import Recipe
 from graphcap.runs.seen_images import Overlap, find_overlap
 from graphcap.runs.tasks import Measurement

@@ -45,6 +45,7 @@ def train(
     preset: Preset | None = None,
     encoder: Any = None,
     overrides: Overrides = (),
+    *,
     resume: bool = False,
     init: str | Path | None = None,
     overwrite: bool = False,

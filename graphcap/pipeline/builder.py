@@ -13,8 +13,8 @@ from torch import Tensor
 from graphcap.detection.run import load_detector
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.relations.run import RelationRun
-from graphcap.runs.folder import BUNDLED, WEIGHTS_FILE, is_run
-from graphcap.runs.recipe import RELATIONS_FOLDER, Recipe
+from graphcap.runs.folder import WEIGHTS_FILE, is_run, relation_folder
+from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.prefetch import to_device
 from graphcap.vision.config import FeatureConfig
@@ -28,10 +28,6 @@ class Built(NamedTuple):
 
     graph: SceneGraph
     maps: Tensor | None
-
-
-def relation_folder(name: str) -> Path:
-    return BUNDLED / RELATIONS_FOLDER if name == "bundled" else Path(name)
 
 
 class GraphBuilder:

@@ -15,9 +15,10 @@ from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import ImageRecord
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.pipeline.builder import GraphBuilder, relation_folder
+from graphcap.pipeline.builder import GraphBuilder
 from graphcap.preparation.journal import Journal
 from graphcap.relations.run import RelationRun
+from graphcap.runs.folder import relation_folder
 from graphcap.runs.recipe import Recipe
 from graphcap.runtime.devices import pick_device
 from graphcap.runtime.distributed import gather, rank_and_size

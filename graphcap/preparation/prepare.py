@@ -58,6 +58,7 @@ def prepare(
     captions: Paths = (),
     splits: Paths = (),
     images: str | Path | None = None,
+    *,
     relations: str | Path | None = None,
     detector: str | Path | None = None,
     preset: str | Path | None = None,

@@ -18,7 +18,10 @@ def draw_attention(pipeline: Pipeline, result: Result) -> Picture:
     """For a photo, a panel per word that lights up the boxes; for a graph, words against nodes."""
     account = pipeline.explain(result) if result.caption else {}
     if not account.get("weights"):
-        raise GraphcapError("There is no attention to draw: no caption, or a decoder without any.")
+        raise GraphcapError(
+            "There is no attention to draw: no caption, a decoder without any, or an encoder "
+            "whose rows are not the nodes."
+        )
     weights = np.array(account["weights"])
     if result.photo is None:
         return _table(account["words"], account["nodes"], weights)

@@ -16,17 +16,24 @@ from graphcap.runs.plug_ins import MODEL_KEYS, plug_ins
 from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
 from graphcap.runs.saved_config import read_whole_config
 from graphcap.runs.tasks import CAPTIONING, FUSION, RELATIONS, find_task
+from graphcap.runtime.isolation import isolated
 from graphcap.runtime.outputs import RUN, output_folder, own_files
 
 
+@isolated()
 def export(
-    run: str | Path, out: str | Path, relations: str | Path | None = None, overwrite: bool = False
+    run: str | Path,
+    out: str | Path,
+    relations: str | Path | None = None,
+    *,
+    overwrite: bool = False,
 ) -> int:
     """Copies a run with float16 weights and without its checkpoint, and returns its bytes.
 
-    `relations` is a relation run that the copy will use on photos.
+    `relations` is a relation run that the copy will use on photos. Either may be "bundled".
     """
-    run, out = Path(run), Path(out)
+    run, out = files.run_folder(run), Path(out)
+    relations = relations and files.relation_folder(relations)
     manifest = files.read_manifest(run)
     with output_folder(out, RUN, overwrite=overwrite, inputs=[run, relations]) as draft:
         _check_whole(run)

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from graphcap import __version__
 from graphcap.data.store import read_versioned
-from graphcap.runs.recipe import Recipe
+from graphcap.runs.recipe import RELATIONS_FOLDER, Recipe
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import RUN, own_files, recover, write_json
 
@@ -54,6 +54,10 @@ def member_folder(folder: Path, place: int) -> Path:
 
 def run_folder(run: str | Path) -> Path:
     return BUNDLED if str(run) == "bundled" and not Path(run).exists() else Path(run)
+
+
+def relation_folder(run: str | Path) -> Path:
+    return BUNDLED / RELATIONS_FOLDER if run_folder(run) is BUNDLED else Path(run)
 
 
 def is_run(path: Path) -> bool:

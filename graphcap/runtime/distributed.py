@@ -58,10 +58,6 @@ def _rendezvous(place: Place) -> dist.Store:
     return next(dist.rendezvous("env://", place.rank, place.size))[0]
 
 
-def join_launch(device: Any) -> Any:
-    return device
-
-
 def is_first() -> bool:
     """The first process alone writes."""
     return rank_and_size()[0] == 0

@@ -101,3 +101,9 @@ def test_tune_changes_neither_the_bundled_run_nor_a_setting_that_is_set(run, sto
         graphcap.tune(
             shutil.copytree(run, tmp_path / "run"), store, overrides={"pruning.min_score": 0.3}
         )
+
+
+def test_the_bundled_runs_are_exported_by_name(tmp_path, cli):
+    assert cli("export", "bundled", "--relations", "bundled", "--out", tmp_path)[0] == 0
+    assert read_whole_config(tmp_path)["task"] == "captioning"
+    assert read_whole_config(tmp_path / "relations")["task"] == "relations"

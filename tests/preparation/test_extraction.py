@@ -22,12 +22,12 @@ def test_extraction_resumes_after_a_kill(toy, photo_store, tmp_path, monkeypatch
         return build(self, photos, given)
 
     monkeypatch.setattr(GraphBuilder, "build", counted)
-    arguments = tmp_path / "store", toy.graphs, toy.captions, (), toy.photos
+    arguments = tmp_path / "store", toy.graphs, toy.captions
     settings = toy.features | {"features.union": True}
     with pytest.raises(KeyboardInterrupt):
-        prepare(*arguments, overrides=settings)
+        prepare(*arguments, images=toy.photos, overrides=settings)
     assert not (tmp_path / "store").exists()
-    prepare(*arguments, overrides=settings)
+    prepare(*arguments, images=toy.photos, overrides=settings)
     assert len(seen) == 48 + 32
     assert [path.name for path in tmp_path.iterdir()] == ["store"]
     for name in ("features.f16", "maps.f16", "images.arrow"):

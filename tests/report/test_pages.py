@@ -25,7 +25,11 @@ def hostile(toy, tmp_path_factory):
         item["caption"] += HTML
     files = write(folder / "g.json", graphs), write(folder / "c.json", captions)
     prepare(
-        folder / "data", *files, toy.folder / "splits", toy.photos, overrides=["features.kind=none"]
+        folder / "data",
+        *files,
+        splits=toy.folder / "splits",
+        images=toy.photos,
+        overrides=["features.kind=none"],
     )
     train(folder / "data", folder / "run", overrides=TINY | {"train.max_steps": 20})
     return folder

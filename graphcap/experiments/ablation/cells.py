@@ -151,7 +151,9 @@ class Cell:
         self._check_unchanged()
         resume = is_run(self.run)
         preset = None if resume else values
-        trained = train(self.data, self.run, preset, None, own, resume, self.init, device=device)
+        trained = train(
+            self.data, self.run, preset, overrides=own, resume=resume, init=self.init, device=device
+        )
         self._check_unchanged()
 
         model = Ensemble.load(self.run, device, overrides=own)

@@ -12,7 +12,7 @@ from queue import Empty, SimpleQueue
 import torch
 
 from graphcap.experiments.ablation.cells import Cell
-from graphcap.runtime.devices import pick_device
+from graphcap.runtime.devices import pick_device, reuse_freed_memory
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.progress import console
 
@@ -58,6 +58,7 @@ def _spread(cells: Sequence[Cell], devices: Sequence[str]) -> list[Cell]:
 
 def _start_worker(threads: int) -> None:
     torch.set_num_threads(threads)
+    reuse_freed_memory()
     console.quiet = True
 
 
