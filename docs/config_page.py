@@ -21,8 +21,9 @@ OPENING = """\
 # Config keys
 
 `--set KEY=VALUE` takes a TOML value, as in `--set 'nodes.inputs=["labels"]'`; a plain word needs no
-quotes. A [preset](presets.md) changes the defaults below, and `--set` changes the preset. A preset's
-`task` is `captioning`, `late-fusion`, `relations` or `detection`.
+quotes. A [preset](presets.md) changes the defaults below, and `--set` changes the preset.
+
+A preset's `task` is `captioning`, `late-fusion`, `relations` or `detection`.
 """
 SECTIONS: dict[type[Settings], tuple[str, str]] = {
     RunConfig: ("Training, for every task", ""),
@@ -67,16 +68,16 @@ def rows(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any, list[
 
 
 def page() -> str:
-    lines = [OPENING]
+    lines, training = [OPENING], {key for key, *_ in rows(RunConfig.model_construct())}
     for kind, (title, note) in SECTIONS.items():
         lines += [
             f"## {title}\n",
             *[f"{note}\n"] * bool(note),
             "| Key | Default | |\n|---|---|---|",
         ]
-        shown_above = {RunConfig: (), FusionConfig: ("search.",)}.get(kind, ("train.",))
         for key, default, allowed, text in rows(kind.model_construct()):
-            if not key.startswith(shown_above):
+            is_above = key.startswith("search.") if kind is FusionConfig else key in training
+            if kind is RunConfig or not is_above:
                 value = default if isinstance(default, str) else json.dumps(default)
                 value = "" if default in (None, []) else f"`{value}`"
                 listed = ", ".join(f"`{choice}`" for choice in allowed)
