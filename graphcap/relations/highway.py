@@ -71,14 +71,14 @@ class AlternatingLSTM(nn.Module):
 
     def forward(self, x: Tensor, steps: Steps) -> Tensor:
         """[nodes, inputs] in reading order, to [nodes, hidden]."""
-        x = x[steps.pack]
+        x = x.index_select(0, steps.pack)
         for depth, layer in enumerate(self.cells):
             assert isinstance(layer, HighwayCell)
-            x = x[steps.mirror] if depth % 2 else x
+            x = x.index_select(0, steps.mirror) if depth % 2 else x
             state, outputs = layer.begin(steps), []
             for projected in layer.from_input(x).split(steps.sizes):
                 state = layer(projected, state)
                 outputs.append(state[0])
             x = torch.cat(outputs)
-            x = x[steps.mirror] if depth % 2 else x
-        return x[steps.unpack]
+            x = x.index_select(0, steps.mirror) if depth % 2 else x
+        return x.index_select(0, steps.unpack)

@@ -52,7 +52,8 @@ class MotifNet(RelationModel):
 
         inputs = [self._label_input(graph), self.position(box_features(graph.box))]
         inputs += [graph.features] if self.config.pixels else []
-        context = self.object_context(self.dropout(torch.cat(inputs, 1))[order], steps)
+        x = self.dropout(torch.cat(inputs, 1)).index_select(0, order)
+        context = self.object_context(x, steps)
 
         label, label_logits = graph.label, None
         if self.decoder is not None and self.training:
@@ -64,8 +65,8 @@ class MotifNet(RelationModel):
             graph = graph.replace(label=label, score=score)
 
         labelled = torch.cat([context, self.dropout(self.chosen_labels(label[order]))], dim=1)
-        ends = self.ends(self.dropout(self.edge_context(labelled, steps)))[place]
-        as_subject, as_object = ends.chunk(2, dim=1)
+        ends = self.ends(self.dropout(self.edge_context(labelled, steps)))
+        as_subject, as_object = (half.index_select(0, place) for half in ends.chunk(2, dim=1))
         return Objects(graph, as_subject, as_object, label_logits)
 
     def classify(self, objects: Objects, maps: Tensor | None, pairs: Tensor) -> Tensor:

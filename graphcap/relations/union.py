@@ -69,4 +69,4 @@ class LayoutUnion(nn.Module):
     def forward(self, graph: SceneGraph, pairs: Tensor, maps: None) -> Tensor:
         subject, target = self.subject(graph.label[pairs[0]]), self.object(graph.label[pairs[1]])
         where = self.geometry(pair_features(*graph.box[pairs]))
-        return self.joint(subject + target + subject * target + where)
+        return self.joint((subject + target).addcmul_(subject, target).add_(where))
