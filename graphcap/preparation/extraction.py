@@ -29,7 +29,8 @@ from graphcap.vision.photos import BATCH_SIZE, load_batches
 
 log = logging.getLogger(__name__)
 
-_GRAPHS_PER_BATCH, _BATCHES_PER_SAVE = 128, 2
+_GRAPHS_PER_BATCH, _BATCHES_PER_SAVE = 1024, 2
+_BYTES_PER_BATCH, _BYTES_PER_PAIR = 1 << 25, 64
 
 
 class Extraction:
@@ -162,13 +163,18 @@ def check_labels(model: str, counts: Counter[str]) -> None:
 def _batches(
     records: Iterator[ImageRecord], size: int, is_work: Callable[[ImageRecord], bool]
 ) -> Iterator[list[ImageRecord]]:
-    """Runs of records with `size` that need work, so that sparse photos still fill a batch."""
-    batch, work = [], 0
+    """Runs of records with `size` that need work, so that sparse photos still fill a batch.
+
+    Large records make a run shorter.
+    """
+    batch, work, held = [], 0, 0
     for record in records:
         batch.append(record)
         work += is_work(record)
-        if work == size or len(batch) == 1024:
+        arrays = (array for array in (record.features, record.feature_map) if array is not None)
+        held += sum(a.nbytes for a in arrays) + _BYTES_PER_PAIR * len(record.objects or ()) ** 2
+        if work == size or len(batch) == _GRAPHS_PER_BATCH or held > _BYTES_PER_BATCH:
             yield batch
-            batch, work = [], 0
+            batch, work, held = [], 0, 0
     if batch:
         yield batch

@@ -33,6 +33,7 @@ from graphcap.runtime.progress import track
 log = logging.getLogger(__name__)
 
 _PAIRS_AT_ONCE, _PAIRS_AT_ONCE_WITH_PIXELS = 4096, 256
+_PAIRS_PER_NODE = 16  # What a node costs a batch, beside its pairs.
 
 MODELS: dict[str, Callable[..., RelationModel]] = {
     "motifnet": MotifNet,
@@ -67,12 +68,15 @@ class RelationRun(Run[RelationConfig, RelationModel]):
         pairs = _PAIRS_AT_ONCE_WITH_PIXELS if self.uses_pixels else _PAIRS_AT_ONCE
         return chunk_size(pairs, self.device)
 
-    def affordable(self, nodes: np.ndarray) -> list[np.ndarray]:
-        """Splits graphs of these sizes into batches of about `pairs_at_once`, or of one graph."""
-        pairs = nodes.astype(np.int64) ** 2
-        ends = (np.diff(pairs.cumsum() // self.pairs_at_once) > 0) | (
-            pairs[:-1] > self.pairs_at_once
-        )
+    def affordable(self, nodes: np.ndarray, *, chunks: int = 2) -> list[np.ndarray]:
+        """Splits graphs of these sizes into batches of bounded memory, or of one graph.
+
+        A batch costs about `pairs_at_once`, or without feature maps `chunks` times that.
+        """
+        cost, budget = nodes.astype(np.int64) ** 2, self.pairs_at_once
+        if not self.uses_pixels:
+            cost, budget = cost + _PAIRS_PER_NODE * nodes, chunks * budget
+        ends = (np.diff(cost.cumsum() // budget) > 0) | (cost[:-1] > budget)
         return np.split(np.arange(len(nodes)), np.flatnonzero(ends) + 1)
 
     @cached_property
@@ -122,15 +126,23 @@ class RelationRun(Run[RelationConfig, RelationModel]):
         """
         most = min(self.config.edges.per_pair, probabilities.size(1) - 1)
         score, predicate = probabilities[:, 1:].topk(most)
-        related = 1 - probabilities[:, NO_RELATION, None].expand_as(score)
-        return predicate + 1, score, score if self.config.model.multi_label else related
+        return predicate + 1, score, self._confidence(probabilities).gather(1, predicate)
+
+    def _confidence(self, probabilities: Tensor) -> Tensor:
+        """[pairs, predicates - 1]: what the threshold is compared with."""
+        own = probabilities[:, 1:]
+        if self.config.model.multi_label:
+            return own
+        return (1 - probabilities[:, NO_RELATION, None]).expand_as(own)
 
     def relate(
         self, graph: SceneGraph, maps: Tensor | None = None, refine: bool = False
     ) -> SceneGraph:
         """The batch with predicted edges in place of its own, at most `MAX_RELATIONS` a graph."""
         self.audit.add(graph)
-        sizes = list(map(len, self.affordable(graph.ptr.diff().cpu().numpy())))
+        # The LSTMs' steps are fastest over many graphs, which a narrow model has the memory for.
+        chunks = 2 + (1 << 14) // max(self.config.model.pair_width, 256)
+        sizes = list(map(len, self.affordable(graph.ptr.diff().cpu().numpy(), chunks=chunks)))
         maps_of = [None] * len(sizes) if maps is None else maps.split(sizes)
         parts = zip(graph.split(sizes), maps_of, strict=True)
         return SceneGraph.join([self._relate(*part, refine) for part in parts])
@@ -138,14 +150,16 @@ class RelationRun(Run[RelationConfig, RelationModel]):
     @torch.no_grad()
     def _relate(self, graph: SceneGraph, maps: Tensor | None, refine: bool) -> SceneGraph:
         graph, chunks = self._score_pairs(graph, maps, refine)
-        found = 0
+        found, threshold = 0, self.config.edges.threshold
 
         def passing() -> Iterator[Candidates]:
             nonlocal found
             for pairs, probabilities in chunks:
-                predicate, score, belief = self.edges(probabilities)
-                kept = (belief >= self.config.edges.threshold) & (score > 0)
-                row = kept.nonzero()[:, 0]
+                # Few pairs are related, and only their predicates are worth ranking.
+                related = (self._confidence(probabilities).amax(1) >= threshold).nonzero()[:, 0]
+                predicate, score, confidence = self.edges(probabilities.index_select(0, related))
+                kept = (confidence >= threshold) & (score > 0)
+                row = related[kept.nonzero()[:, 0]]
                 found += len(row)
                 yield Candidates(pairs[:, row], score[kept], predicate[kept])
 
