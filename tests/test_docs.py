@@ -70,6 +70,13 @@ def test_the_example_parts_train(store, cli, tmp_path):
     assert "CIDEr-D" in cli("evaluate", run, store, "--metrics", "cider", *flags)[1]
 
 
+def test_the_own_loop_and_the_parts_alone_run(store, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(store, "data/coco")
+    exec("\n".join(["import graphcap", *python_blocks("docs/python.md")[1:]]), names := {})
+    assert names["tokens"].shape == (2, 1, 20) and Path("runs/mine/model.safetensors").exists()
+
+
 def test_the_readmes_commands_and_code_run(toy, detr, cli, tmp_path, monkeypatch):
     """In order, in a folder with the files that it names."""
     monkeypatch.chdir(tmp_path)
