@@ -11,7 +11,7 @@ from graphcap.graph.controls import Control
 from graphcap.graph.pruning import Pruning
 from graphcap.graph.transforms import VIEWS
 from graphcap.metrics.table import table_name
-from graphcap.runs.config import RunConfig
+from graphcap.runs.config import RunConfig, TrainConfig
 from graphcap.runtime.registry import PartName
 from graphcap.runtime.settings import Precision, Settings, split_list
 from graphcap.text.tokenizer import TokenizerName
@@ -22,6 +22,15 @@ def _listed(value: Any) -> Any:
     if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
         return split_list(value[1:-1])
     return value if isinstance(value, list | tuple) else [value]
+
+
+MetricName = Annotated[PartName, AfterValidator(table_name)]
+
+
+class CaptionTrainConfig(TrainConfig):
+    metric: MetricName | None = None
+    """The validation metric that picks a captioner's best weights. By default `cider`, and in
+    self-critical training the reward."""
 
 
 class SearchConfig(Settings):
@@ -54,9 +63,8 @@ class LossConfig(Settings):
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     scheduled_sampling: float = Field(default=0.0, ge=0, le=1)
     """The probability of feeding the model its own word, reached linearly by the last epoch."""
-    reward: Annotated[PartName, AfterValidator(table_name)] = "cider"
-    """What self-critical training maximises, and picks the best weights by: `cider`, `bleu`,
-    `rouge` or a plug-in metric."""
+    reward: MetricName = "cider"
+    """What self-critical training maximises: `cider`, `bleu`, `rouge` or a plug-in metric."""
     baseline: Literal["greedy", "leave-one-out"] = "leave-one-out"
     samples: int = Field(default=5, ge=1)
     temperature: float = Field(default=1.0, gt=0)
@@ -81,6 +89,7 @@ class CaptioningConfig(RunConfig):
     allow_missing: bool = False
     """Read an image that lacks relations or region features as having none, and count it. `train`
     turns it on where it chooses an input that a few images lack."""
+    train: CaptionTrainConfig = Field(default_factory=CaptionTrainConfig)
     nodes: NodeConfig = Field(default_factory=NodeConfig)
     encoder: EncoderConfig = Field(default_factory=EncoderConfig)
     decoder: DecoderConfig = Field(default_factory=DecoderConfig)

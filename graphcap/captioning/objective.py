@@ -36,12 +36,13 @@ class CaptionObjective(Objective[Captioner]):
         super().__init__(run, store)
         self.notes = run.check_store(store, np.concatenate([self.examples, self.held_out]))
         self.rewarded, loss = run.config.loss.name == "self-critical", run.config.loss
-        self.val_metric = find_metric(loss.reward if self.rewarded else "cider")
-        self.metric = self.val_metric.key  # type: ignore[misc]
+        maximised = find_metric(loss.reward if self.rewarded else "cider")
+        self.val_metric = find_metric(run.config.train.metric or maximised)
+        self.metric = self.val_metric.key
         if self.rewarded:
             corpus, tokenizer = store.captions(self.examples), run.vocabulary.tokenizer
             limit = run.config.search.max_words
-            self.reward = Reward(self.val_metric, corpus, tokenizer=tokenizer, max_words=limit)
+            self.reward = Reward(maximised, corpus, tokenizer=tokenizer, max_words=limit)
         elif loss.reward != "cider":
             self.notes.append("loss.reward has no effect without --preset self-critical.")
         if self.rewarded and (bias := run.decoder.output_bias) is not None:

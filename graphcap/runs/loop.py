@@ -170,7 +170,7 @@ class Trainer:
         if is_first() and metric in scores:
             epoch, mark = progress.step / self.steps_per_epoch, " (best)" if improved else ""
             log.info(
-                f"Epoch {epoch:.3g}, step {progress.step}: val {metric} {scores[metric]:.1f}{mark}"
+                f"Epoch {epoch:.3g}, step {progress.step}: val {metric} {scores[metric]:.4g}{mark}"
             )
 
     def _write(self, **values: float) -> None:

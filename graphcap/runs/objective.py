@@ -22,7 +22,7 @@ R = TypeVar("R", bound=Run)
 class Objective(nn.Module, ABC, Generic[R]):
     """A module, so that DDP wraps the loss together with the model."""
 
-    metric: ClassVar[str]
+    metric: str
     """The validation score that picks the best weights."""
     named_fields: ClassVar[tuple[str, ...]] = ("label",)
     """Those of a graph's fields that the task learns."""

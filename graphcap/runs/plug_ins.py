@@ -10,7 +10,7 @@ from graphcap.runtime.registry import Reference, names_code
 from graphcap.runtime.settings import flatten, split_list
 
 MODEL_KEYS = ("encoder.name", "decoder.name", "view", "second_view", "transforms")
-TRAINING_KEYS = (*MODEL_KEYS, "loss.reward")
+TRAINING_KEYS = (*MODEL_KEYS, "loss.reward", "train.metric")
 
 
 def part_names(value: Any) -> list[str]:

@@ -151,3 +151,13 @@ def test_what_scores_no_single_caption_is_no_reward(store, beginner, tmp_path):
     with pytest.raises(GraphcapError, match="METEOR cannot be a reward"):
         train(store, tmp_path / "run", "self-critical", overrides=settings, init=beginner)
     assert not (tmp_path / "run").exists()
+
+
+def test_any_metric_picks_the_best_weights(store, tmp_path):
+    values = iter([1, 3, 2])
+    settings = TINY | {"train.max_steps": 3, "train.validate_every": 1}
+    settings["train.metric"] = lambda captions, references: {"mine": next(values)}
+    trained = train(store, tmp_path / "run", overrides=settings)
+    assert trained["best_step"] == 2 and trained["val"]["mine"] == 3
+    with pytest.raises(GraphcapError, match="never imports"):
+        train(store, tmp_path / "run", resume=True)

@@ -18,7 +18,7 @@ def parts_of(config: CaptioningConfig) -> Iterator[tuple[Registry, str]]:
     yield DECODERS, config.decoder.name
     yield from ((VIEWS, view) for view in config.views)
     yield from ((TRANSFORMS, transform) for transform in config.transforms)
-    yield METRICS, config.loss.reward
+    yield from ((METRICS, name) for name in (config.loss.reward, config.train.metric) if name)
 
 
 def map_parts(change: Callable[[Any], Any], value: Any) -> Any:
