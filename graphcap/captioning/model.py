@@ -82,8 +82,8 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
         elif DECODERS.is_built_in(config.decoder.name):
             channels = [channels] * len(self.branches)
         self.decoder = config.decoder.build(channels, len(self.words))
-        own_words = Vocabulary(self.words, get_tokenizer(config.text.tokenizer))
-        self.vocabulary = self.decoder.vocabulary or own_words
+        self.vocabulary = self.decoder.vocabulary or Vocabulary(self.words)
+        self.vocabulary.tokenizer = get_tokenizer(config.text.tokenizer)
 
     @property
     def model(self) -> Self:

@@ -1,5 +1,6 @@
 """The decoders by name, and their settings."""
 
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import ConfigDict, Field, model_validator
@@ -8,7 +9,7 @@ from torch import nn
 from graphcap.decoders.interface import Decoder
 from graphcap.decoders.plain import PlainDecoder
 from graphcap.runtime.errors import GraphcapError, unknown_name
-from graphcap.runtime.registry import PartName, Registry
+from graphcap.runtime.registry import PartName, Registry, split_options
 from graphcap.runtime.settings import Settings
 
 DECODERS = Registry(
@@ -57,6 +58,14 @@ class DecoderConfig(Settings):
                 setattr(self, key, None)
         elif other := next(iter(self.model_extra or ()), None):
             raise unknown_name("config key", f"decoder.{other}", [f"decoder.{k}" for k in shared])
+        return self
+
+    @model_validator(mode="after")
+    def _make_a_folder_absolute(self) -> Self:
+        """A run reads its language model again, from wherever it is used."""
+        name = split_options(self.name)[0]
+        if name.startswith("hf:") and (folder := Path(name[3:]).expanduser()).is_dir():
+            self.name = self.name.replace(name, f"hf:{folder.resolve()}", 1)
         return self
 
     def build(self, channels: int | list[int], vocab_size: int) -> Decoder:

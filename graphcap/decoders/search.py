@@ -1,6 +1,7 @@
 """Greedy and beam search over a batch. They see a model only as a `Stepper`."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import torch
@@ -37,9 +38,15 @@ class Finish:
 
 def forbid_special(scores: Tensor, position: int, special: SpecialTokens) -> Tensor:
     """No caption holds a forbidden token, or ends before its first. In place."""
-    for token in special.forbidden if position else (*special.forbidden, special.end):
-        scores.detach()[:, token] = -torch.inf
+    tokens = special.forbidden if position else (*special.forbidden, special.end)
+    scores.detach().index_fill_(1, _on_device(tokens, scores.device), -torch.inf)
     return scores
+
+
+@lru_cache(maxsize=8)
+def _on_device(tokens: tuple[int, ...], device: torch.device) -> Tensor:
+    """A language model forbids up to thousands, and a copy to a GPU at each step would stall it."""
+    return torch.tensor(tokens, dtype=torch.long, device=device)
 
 
 def _forbid_repeats(log_probs: Tensor, written: Tensor, length: int) -> None:

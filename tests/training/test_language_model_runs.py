@@ -1,6 +1,7 @@
 """Runs with an `hf:` decoder, through the commands and from Python."""
 
 import json
+import os
 
 import pytest
 import torch
@@ -93,3 +94,16 @@ def test_a_module_learns_at_its_share_of_the_scheduled_rate(kind):
     optimizer.step()
     moved = [-weight.item() for weight in model.parameters()]
     assert moved == pytest.approx([0.05, 0.05, 0.5, 0.5])
+
+
+def test_a_run_finds_its_folder_from_elsewhere_and_keeps_its_word_tokenizer(
+    store, names, tmp_path, monkeypatch
+):
+    parent, _, folder = names["gpt2"][3:].rpartition(os.sep)
+    monkeypatch.chdir(parent)
+    dataset, settings = graphcap.SceneGraphDataset(store), {"text.tokenizer": "latin"}
+    model = graphcap.Captioner.for_dataset(dataset, decoder=f"hf:{folder}", overrides=settings)
+    model.save(tmp_path / "run")
+    monkeypatch.chdir(tmp_path)
+    vocabulary = graphcap.Captioner.load("run").vocabulary
+    assert vocabulary.decode(vocabulary.tokens("A café")) == "a cafe"
