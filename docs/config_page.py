@@ -61,7 +61,7 @@ def rows(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any, list[
     """Each key with its default, its choices and its docstring."""
     described = docstrings(type(settings))
     for name, field in type(settings).model_fields.items():
-        if isinstance(value := getattr(settings, name), Settings):
+        if isinstance(value := getattr(settings, name, None), Settings):
             yield from rows(value, f"{prefix}{name}.")
         elif name != "task":
             yield prefix + name, value, choices(field.annotation), described.get(name, "")

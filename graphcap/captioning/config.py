@@ -60,13 +60,17 @@ class TextConfig(Settings):
 
 class LossConfig(Settings):
     name: Literal["cross-entropy", "self-critical"] = "cross-entropy"
+    """Self-critical training needs `--init`."""
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
+    """For cross-entropy."""
     scheduled_sampling: float = Field(default=0.0, ge=0, le=1)
     """The probability of feeding the model its own word, reached linearly by the last epoch."""
     reward: MetricName = "cider"
     """What self-critical training maximises: `cider`, `bleu`, `rouge` or a plug-in metric."""
     baseline: Literal["greedy", "leave-one-out"] = "leave-one-out"
+    """For self-critical training."""
     samples: int = Field(default=5, ge=1)
+    """Captions drawn per image in self-critical training."""
     temperature: float = Field(default=1.0, gt=0)
     """Under 1, self-critical samples stay nearer to the captions that search would find."""
 
@@ -125,5 +129,7 @@ class FusionConfig(Settings):
 
     task: Literal["late-fusion"] = "late-fusion"
     members: list[str] = Field(default_factory=list)
+    """Presets, or the runs that were fused."""
     weights: list[float] = Field(default_factory=list)
+    """One for each member."""
     search: SearchConfig = Field(default_factory=SearchConfig)

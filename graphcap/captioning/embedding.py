@@ -21,7 +21,9 @@ class NodeConfig(Settings):
     inputs: list[NodeInput] | None = Field(default=None, min_length=1)
     """By default, all that the data has."""
     channels: int = Field(default=256, ge=1)
+    """The encoder's width."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
+    """On the embedded nodes."""
     project_features: bool = True
     """False feeds region features to the encoder as they are, as both papers do."""
     attributes: bool = False

@@ -23,9 +23,13 @@ class SplitConfig(Settings):
     seeded: bool = False
     """Make one even where the files bring their own. `--splits` still comes first."""
     seed: int = 0
+    """Of the seeded split."""
     train: int = Field(default=90_000, ge=1)
+    """With under 90% of these three sizes in all, val and test shrink in proportion."""
     val: int = Field(default=5_000, ge=0)
+    """Images in it."""
     test: int = Field(default=5_000, ge=0)
+    """Images in it."""
 
 
 class _Listing(NamedTuple):

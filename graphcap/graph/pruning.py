@@ -19,7 +19,9 @@ class Pruning(Settings):
     merge_duplicates: bool = False
     """Objects of one label become one node, and repeated relations one edge."""
     max_objects: int | None = Field(default=None, ge=1)
+    """The most confident are kept. By default, as many as the largest training graph has."""
     max_relations: int | None = Field(default=None, ge=0)
+    """The most confident are kept. By default, as many as the largest training graph has."""
 
 
 def prune(graph: SceneGraph, pruning: Pruning) -> SceneGraph:

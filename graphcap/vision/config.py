@@ -15,7 +15,9 @@ class DetectorConfig(Settings):
     model: str = "facebook/detr-resnet-50"
     """A Hugging Face detection model, a folder that holds one, or a detector run."""
     min_score: float = Field(default=0.0, ge=0, le=1)
+    """Less confident objects are dropped."""
     max_objects: int = Field(default=36, ge=1, le=1000)
+    """The most confident are kept."""
     drop_duplicates: bool | None = None
     """Keep one detection of each object. By default yes, except in `prepare` without a
     `min_score`. A model that was trained on detected objects gets them as its store did.
@@ -23,6 +25,7 @@ class DetectorConfig(Settings):
     size: int = Field(default=576, ge=32)
     """The short side, for Hugging Face models that take any size. A run has its own."""
     precision: Precision = "auto"
+    """As `train.precision`."""
 
 
 class BackboneConfig(Settings):
@@ -38,6 +41,7 @@ class BackboneConfig(Settings):
     size: int | None = Field(default=None, ge=32)
     """Photos are resized to this square. By default the backbone's own if it has one, or 448."""
     pretrained: bool = True
+    """False starts from random weights."""
 
 
 class FeatureConfig(BackboneConfig):
@@ -46,6 +50,8 @@ class FeatureConfig(BackboneConfig):
     model_config = ConfigDict(frozen=True)
 
     kind: Literal["regions", "grid", "none"] = "regions"
+    """A vector for each box, a grid of them in place of the objects, or neither."""
     union: bool = False
     """Also keep each photo's feature map, from which relation models pool union boxes."""
     precision: Precision = "auto"
+    """As `train.precision`."""
