@@ -70,9 +70,9 @@ class MotifNet(RelationModel):
         return Objects(graph, as_subject, as_object, label_logits)
 
     def classify(self, objects: Objects, maps: Tensor | None, pairs: Tensor) -> Tensor:
-        subject, target = objects.ends(pairs)
         joint = self.union(objects.graph, pairs, maps)
-        logits = self.classifier(self.dropout(subject * target * joint))
+        subject, target = objects.ends(pairs)
+        logits = self.classifier(self.dropout(subject.mul_(target).mul_(joint)))
         if self.frequencies is None:
             return logits
         return logits + self.frequencies(objects.graph.label, pairs)

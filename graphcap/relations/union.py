@@ -67,6 +67,8 @@ class LayoutUnion(nn.Module):
         )
 
     def forward(self, graph: SceneGraph, pairs: Tensor, maps: None) -> Tensor:
-        subject, target = self.subject(graph.label[pairs[0]]), self.object(graph.label[pairs[1]])
         where = self.geometry(pair_features(*graph.box[pairs]))
-        return self.joint((subject + target).addcmul_(subject, target).add_(where))
+        subject, target = self.subject(graph.label[pairs[0]]), self.object(graph.label[pairs[1]])
+        # In place, since each new [pairs, width] tensor pushes another out of the cache.
+        x = where.to(subject.dtype).add_(subject).add_(target).addcmul_(subject, target)
+        return self.joint(x)
