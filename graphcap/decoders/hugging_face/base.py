@@ -56,7 +56,7 @@ class LanguageModelDecoder(Decoder):
             log.warning(
                 f"{pretrained.name} cannot use graphcap's attention cache, so search will be slow."
             )
-        self.train()
+        self.train()  # transformers loads a model in eval mode.
 
     @property
     def model(self) -> Any:

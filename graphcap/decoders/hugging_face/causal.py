@@ -126,7 +126,9 @@ class CausalStepper:
         x, self.position = self.decoder.word_vectors(tokens), self.position + 1
         return self._read(x, self.position - 1, table, mask, rows)
 
-    def _read(self, *line: Any) -> Tensor:
+    def _read(
+        self, x: Tensor, position: Tensor, table: Padding, mask: Tensor, places: Tensor
+    ) -> Tensor:
         older, self.cache, slots = self.cache, [], self.visible.size(1)
 
         def with_cache(new: Tensor) -> Tensor:
@@ -134,7 +136,7 @@ class CausalStepper:
             return self.cache[-1][:, :, :slots]
 
         with self.layers:
-            return self.decoder.read(*line, with_cache=with_cache)  # type: ignore[misc]
+            return self.decoder.read(x, position, table, mask, places, with_cache)
 
     def reorder(self, rows: Tensor, width: int | None = None) -> None:
         self.graph, self.position = self.graph[rows], self.position[rows]
