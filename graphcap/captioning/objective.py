@@ -13,9 +13,10 @@ from graphcap.captioning.ensemble import Ensemble
 from graphcap.captioning.model import Captioner
 from graphcap.captioning.rewards import Reward, input_graphs
 from graphcap.captioning.self_critical import self_critical_loss
-from graphcap.captioning.settling import caption_words, teachable
+from graphcap.captioning.settling import teachable
 from graphcap.data.dataset import SceneGraphDataset
 from graphcap.data.store import Store
+from graphcap.data.word_counts import count_words
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import score_captions
 from graphcap.metrics.cider import Frequencies
@@ -27,7 +28,6 @@ from graphcap.text.fit import check_limits, check_vocabulary
 
 log = logging.getLogger(__name__)
 
-_CHECKED_IMAGES = 2000
 _NEVER = -30.0
 
 
@@ -78,18 +78,18 @@ class CaptionObjective(Objective[Captioner]):
             raise GraphcapError(
                 "Self-critical training improves a trained captioner. Add --init RUN."
             )
-        config, stride = self.run.config, 1 + len(self.examples) // _CHECKED_IMAGES
+        config = self.run.config
         log.info(f"Training a captioner with {self.run.extra_repr()}.")
         for note in self.notes:
             log.warning(note)
-        captions = caption_words(config, self.store, self.examples[::stride])
+        counts = count_words(self.store, self.store.split("train"), self.run.vocabulary.tokenizer)
         cure = f"Lower text.min_count{', or raise text.commonest' * bool(config.text.commonest)}."
         if init:
             cure = "--init keeps its run's vocabulary. Train without it to learn these words."
         if self.run.decoder.vocabulary is None:
-            check_vocabulary(self.run.vocabulary, captions, cure=cure)
+            check_vocabulary(self.run.vocabulary, counts, cure=cure)
         limits = {f"{key}.max_words": getattr(config, key).max_words for key in ("text", "search")}
-        check_limits(captions, limits)
+        check_limits(counts, limits)
 
     def load(self, indices: np.ndarray) -> SceneGraph:
         graph = self.run.read(self.store, indices)

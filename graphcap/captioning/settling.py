@@ -1,7 +1,6 @@
 """What a new captioner takes from its training data, and what it then needs of any data."""
 
 import logging
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch import Tensor
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.embedding import NodeInput
 from graphcap.data.store import Store
+from graphcap.data.word_counts import count_words
 from graphcap.graph.labels import UNLABELLED, Labels
 from graphcap.runs.base import require, require_features
 from graphcap.runs.folder import RunManifest
@@ -18,7 +18,7 @@ from graphcap.runs.names import names_in
 from graphcap.runtime.errors import GraphcapError
 from graphcap.text.fit import fitting_limit
 from graphcap.text.tokenizer import get_tokenizer
-from graphcap.text.vocabulary import END, SPECIAL_WORDS, Vocabulary, training_words
+from graphcap.text.vocabulary import END, SPECIAL_WORDS, Vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,6 @@ def teachable(store: Store, indices: np.ndarray) -> np.ndarray:
     return indices[((store.lengths("captions") > 0) & ~known_empty)[indices]]
 
 
-def caption_words(config: CaptioningConfig, store: Store, indices: np.ndarray) -> list[list[str]]:
-    tokenizer = get_tokenizer(config.text.tokenizer)
-    return [training_words(text, tokenizer) for own in store.captions(indices) for text in own]
-
-
 def settle(config: CaptioningConfig, store: Store, indices: np.ndarray) -> Start:
     """Fills in the config's open settings from these images."""
     if not len(examples := teachable(store, indices)):
@@ -65,15 +60,16 @@ def settle(config: CaptioningConfig, store: Store, indices: np.ndarray) -> Start
         (manifest.feature_width,) = store.features.shape or ()
 
     # Of all these images, so that runs on other graphs of them can be fused.
-    captions = caption_words(config, store, indices)
+    counts = count_words(store, indices, get_tokenizer(config.text.tokenizer))
+    captions = sum(counts.lengths)
     for section in (config.text, config.search):
         if "max_words" not in section.model_fields_set:
-            section.max_words = fitting_limit(captions, section.max_words)
-    min_count = config.text.min_count if len(captions) >= _FEW_CAPTIONS else 1
-    vocabulary = Vocabulary(commonest(config, Vocabulary.build(captions, min_count).words))
-    tokens = vocabulary.encode(chain.from_iterable(captions)) + [END] * len(captions)
-    counts = torch.from_numpy(1 + np.bincount(tokens, minlength=len(vocabulary)))
-    return Start(manifest, names, vocabulary.words, counts, examples)
+            section.max_words = fitting_limit(counts, section.max_words)
+    min_count = config.text.min_count if captions >= _FEW_CAPTIONS else 1
+    vocabulary = Vocabulary(commonest(config, Vocabulary.build(counts.words, min_count).words))
+    tokens, times = [*vocabulary.encode(counts.words), END], [*counts.words.values(), captions]
+    prior = torch.from_numpy(1 + np.bincount(tokens, times, len(vocabulary)))
+    return Start(manifest, names, vocabulary.words, prior, examples)
 
 
 def commonest(config: CaptioningConfig, words: tuple[str, ...]) -> tuple[str, ...]:
@@ -108,9 +104,10 @@ def _settle_inputs(config: CaptioningConfig, store: Store, examples: np.ndarray)
 
 def _settle_pruning(config: CaptioningConfig, store: Store, examples: np.ndarray) -> None:
     pruning = config.pruning
-    scores = store.gather(["score"], examples.tolist())["score"]
     if pruning.min_score is None:  # Trained on gold objects, it has never met a doubtful one.
-        pruning.min_score = _MOZES_THRESHOLD if (np.concatenate(scores) == 1).all() else 0.0
+        pruning.min_score = (
+            _MOZES_THRESHOLD if (store.values("score", examples) == 1).all() else 0.0
+        )
     if pruning.max_objects is None:
         pruning.max_objects = max(int(store.lengths("label")[examples].max()), 1)
     if pruning.max_relations is None and (most := int(store.lengths("edge_type")[examples].max())):

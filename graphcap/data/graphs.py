@@ -100,7 +100,7 @@ def read_records(
             if isinstance(only, str | Path) and is_store(Path(only)):
                 join.stores.append(store := Store(only))  # It is merged and clean already.
                 inspect(join)
-                yield from map(store.record, range(len(store)))
+                yield from store.records()
                 return
             join.read(paths, "graphs")
             inspect(join)

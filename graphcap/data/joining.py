@@ -110,8 +110,7 @@ class Join:
             self._coverages.append(_Coverage(annotation.file, subjects, set(annotation.predicates)))
         self.files.append((store.root.name, "prepared store"))
         self.stores.append(store)
-        for index in track(range(len(store)), f"Reading {store.root.name}", len(store)):
-            record = store.record(index)
+        for record in track(store.records(), f"Reading {store.root.name}", len(store)):
             record.annotated_by = tuple(first + number for number in record.annotated_by)
             record.photo = record.photo and escape_path(record.photo)
             record.is_upright = record.photo is not None

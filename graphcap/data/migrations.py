@@ -2,11 +2,20 @@
 
 from collections.abc import Iterable
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from graphcap.data.identity import Identity
 from graphcap.formats.file_names import coco_id_of
 from graphcap.formats.records import BARE, COCO, PHOTO
 
 _FORMATS_WITH_OWN_IDS = ("COCO", "bottom-up", "prepared store")
+
+
+def are_coco_names(names: pa.ChunkedArray) -> bool:
+    """A quick test that all are as in COCO's release of 2014, so that no id needs migrating."""
+    matches = pc.match_substring_regex(names, r"^COCO_(train|val)2014_\d{12}\.jpg$")
+    return bool(pc.all(matches, skip_nulls=False).as_py())
 
 
 def migrate_identities(images: Iterable[Identity], formats: Iterable[str]) -> None:

@@ -2,19 +2,20 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
 from graphcap.data.identity import Catalog, Identity
-from graphcap.data.migrations import migrate_identities
+from graphcap.data.migrations import are_coco_names, migrate_identities
 from graphcap.data.rows import RowFile
 from graphcap.data.spool import FEATURES_FILE, MAPS_FILE
 from graphcap.formats.file_names import unescape_path
@@ -55,6 +56,11 @@ SCHEMA = pa.schema(
         "attribute_type": pa.list_(pa.int32()),
     }
 )
+_SCALARS = "file_name", "width", "height", "split", "has_objects", "has_relations", "map_row"
+_EDGE_NUMBERS = "subject", "object", "score", "count"
+_RECORDS_AT_ONCE = 512
+
+T = TypeVar("T")
 
 
 class Annotation(Struct):
@@ -215,6 +221,11 @@ class Store:
             ]
         return result
 
+    def values(self, name: str, indices: np.ndarray) -> np.ndarray:
+        """These images' lists in a column, one after another."""
+        lists = self.table[name].take(pa.array(indices, pa.int64())).combine_chunks()
+        return lists.flatten().to_numpy()
+
     def captions(self, indices: Sequence[int] | np.ndarray) -> list[list[str]]:
         return self.table["captions"].take(pa.array(indices, pa.int64())).to_pylist()
 
@@ -227,6 +238,13 @@ class Store:
         if self.manifest.format_version == 1:
             migrate_identities(images, [kind for _, kind in self.manifest.files])
         return images
+
+    @cached_property
+    def coco_ids(self) -> list[int | None]:
+        """As in `images`, which takes far longer to make."""
+        if self.manifest.format_version == 1 and not are_coco_names(self.table["file_name"]):
+            return [image.coco_id for image in self.images]
+        return self.table["coco_id"].to_pylist()
 
     @cached_property
     def identities(self) -> list[tuple[str, ImageId]]:
@@ -269,34 +287,66 @@ class Store:
 
     def record(self, index: int) -> ImageRecord:
         """An image as a reader would give it."""
-        row, names = self.table.slice(index, 1).to_pylist()[0], self.names
-        image, own = self.images[index], ("file_name", "width", "height", "captions")
-        record = ImageRecord(
-            image.source, image.image_id, image.coco_id, **{k: row[k] for k in own}
+        return next(self._records(index, 1))
+
+    def records(self) -> Iterator[ImageRecord]:
+        """Each image's `record`."""
+        for first in range(0, len(self), _RECORDS_AT_ONCE):
+            yield from self._records(first, _RECORDS_AT_ONCE)
+
+    def _records(self, first: int, count: int) -> Iterator[ImageRecord]:
+        """Converts whole columns, which is many times faster than rows."""
+        table, names = self.table.slice(first, count), self.names
+
+        def values(name: str) -> np.ndarray:
+            return pc.list_flatten(table[name]).to_numpy()
+
+        def named(name: str, kind: tuple[str, ...]) -> list[str]:
+            return [kind[index] for index in values(name).tolist()]
+
+        def lengths(name: str) -> np.ndarray:
+            return pc.list_value_length(table[name]).to_numpy()
+
+        def grouped(items: Iterable[T], like: str) -> list[list[T]]:
+            remaining = iter(items)
+            return [list(islice(remaining, length)) for length in lengths(like).tolist()]
+
+        own = {name: table[name].to_numpy().tolist() for name in _SCALARS}
+        sizes = np.array([own["width"], own["height"]] * 2).T.repeat(lengths("label"), axis=0)
+        boxes = zip(*(values("box").reshape(-1, 4) * sizes).T.tolist(), strict=True)
+        nodes = zip(named("label", names.objects), boxes, values("score").tolist(), strict=True)
+        objects = grouped((Object(label, box, (), (), s) for label, box, s in nodes), "label")
+        subjects, *rest = (values(f"edge_{key}").tolist() for key in _EDGE_NUMBERS)
+        edges = map(Relation, subjects, named("edge_type", names.predicates), *rest)
+        relations = grouped(edges, "edge_type")
+        described = values("attribute_node").tolist(), named("attribute_type", names.attributes)
+        attributes = grouped(zip(*described, strict=True), "attribute_node")
+        feature_rows, sources, captions = (
+            grouped(values(name).tolist(), name)
+            for name in ("feature_row", "annotated_by", "captions")
         )
-        record.photo = self.photos[index]
-        record.split, record.annotated_by = SPLITS[row["split"]], tuple(row["annotated_by"])
-        if row["has_objects"]:
-            boxes = np.reshape(row["box"], (-1, 4)) * ([record.width, record.height] * 2)
-            record.objects = [
-                Object(names.objects[label], tuple(box), score=score)
-                for label, box, score in zip(
-                    row["label"], boxes.tolist(), row["score"], strict=True
-                )
-            ]
-            for node, kind in zip(row["attribute_node"], row["attribute_type"], strict=True):
-                record.objects[node].attributes += (names.attributes[kind],)
-        if row["has_relations"]:
-            columns = ("edge_subject", "edge_type", "edge_object", "edge_score", "edge_count")
-            record.relations = [
-                Relation(subject, names.predicates[kind], *rest)
-                for subject, kind, *rest in zip(*(row[key] for key in columns), strict=True)
-            ]
-        if max(row["feature_row"], default=-1) >= 0:
-            record.features = self.features[np.array(row["feature_row"])]
-        if row["map_row"] >= 0:
-            record.feature_map = self.maps[np.array([row["map_row"]])][0]
-        return record
+        for row, image in enumerate(self.images[first : first + count]):
+            for node, name in attributes[row]:
+                objects[row][node].attributes += (name,)
+            record = ImageRecord(
+                image.source,
+                image.image_id,
+                image.coco_id,
+                own["file_name"][row],
+                own["width"][row],
+                own["height"][row],
+                SPLITS[own["split"][row]],
+                objects[row] if own["has_objects"][row] else None,
+                relations[row] if own["has_relations"][row] else None,
+                captions[row],
+                photo=self.photos[first + row],
+                annotated_by=tuple(sources[row]),
+            )
+            if max(feature_rows[row], default=-1) >= 0:
+                record.features = self.features[np.array(feature_rows[row])]
+            if (map_row := own["map_row"][row]) >= 0:
+                record.feature_map = self.maps[np.array([map_row])][0]
+            yield record
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -10,7 +10,7 @@ from graphcap.data.store import Manifest, write_manifest
 from graphcap.data.writing import ImageWriter
 from graphcap.preparation.collection import Collection, Inputs
 from graphcap.preparation.config import PrepareConfig
-from graphcap.preparation.steps import combined_recipe, inherited_recipe, steps_to_run
+from graphcap.preparation.steps import inherited_recipe, steps_to_run
 from graphcap.presets import load_preset
 from graphcap.runs.folder import carry
 from graphcap.runtime.errors import GraphcapError
@@ -120,7 +120,7 @@ def _write_store(
                 extraction = Extraction(journals, steps, inputs.fingerprint(config), str(chosen))
                 journal = extraction.run(map(spool.with_arrays, records), total, annotations)
             records, spool, broken = iter(journal), journal.spool, journal.broken_photos
-            recipe = combined_recipe(recipe, extraction.recipe)
+            recipe = recipe.followed_by(extraction.recipe) if recipe else extraction.recipe
             extractor = extraction.extractor or extractor
             collection.tally.update(journal.tally)
             join.spool.close()

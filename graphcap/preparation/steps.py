@@ -45,7 +45,3 @@ def steps_to_run(
         features=features,
         relations=config.relations,
     )
-
-
-def combined_recipe(earlier: Recipe | None, steps: Recipe) -> Recipe:
-    return earlier.followed_by(steps) if earlier else steps

@@ -14,10 +14,9 @@ from graphcap.runtime.errors import GraphcapError, some
 
 def names_in(store: Store, indices: np.ndarray, min_count: int = 1) -> Labels:
     """The unknown name, then in alphabetical order those that these images use."""
-    columns = store.gather(list(NAMED_FIELDS), indices.tolist())
     lists = []
     for field, kind in NAMED_FIELDS.items():
-        names, counts = getattr(store.names, kind), np.bincount(np.concatenate(columns[field]))
+        names, counts = getattr(store.names, kind), np.bincount(store.values(field, indices))
         used = {names[index] for index in np.flatnonzero(counts >= min_count)} - {UNKNOWN}
         lists.append((UNKNOWN, *sorted(used)))
     return Labels(lists[0], lists[1], lists[2])

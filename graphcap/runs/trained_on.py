@@ -71,7 +71,7 @@ def write_trained_on(folder: Path, record: TrainedOn) -> None:
 def record_images(store: Store, indices: np.ndarray, init: Path | None = None) -> TrainedOn:
     """These images, and those of the run that this one starts from."""
     record = (read_trained_on(init) or TrainedOn(complete=False)) if init else TrainedOn()
-    coco_ids = [store.images[index].coco_id for index in indices]
+    coco_ids = [store.coco_ids[index] for index in indices.tolist()]
     record.coco = sorted({*record.coco, *(n for n in coco_ids if n is not None)})
     others = [index for index, coco_id in zip(indices, coco_ids, strict=True) if coco_id is None]
     record.others = list(dict.fromkeys(record.others + traits_of(store, others)))

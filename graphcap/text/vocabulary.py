@@ -1,8 +1,11 @@
 """The words that a captioner knows."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import NamedTuple, Self
+
+import numpy as np
 
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
@@ -18,6 +21,24 @@ def training_words(text: str, tokenizer: Tokenizer) -> list[str]:
     """The words to learn from a caption. A marker of its start or end is none, and [UNK] is one."""
     words = tokenizer.words(text.replace("[UNK]", "<unk>").replace("[unk]", "<unk>"))
     return [word for word in words if word not in _BOUNDARIES] if "<" in text else words
+
+
+class WordCounts(NamedTuple):
+    """How often each word occurs in some captions, and how many of them have each length."""
+
+    words: dict[str, int]
+    lengths: list[int]
+
+    @classmethod
+    def of(cls, captions: Iterable[Sequence[str]]) -> "WordCounts":
+        lengths: list[int] = []
+
+        def measured(caption: Sequence[str]) -> Sequence[str]:
+            lengths.append(len(caption))
+            return caption
+
+        words = Counter(chain.from_iterable(map(measured, captions)))
+        return cls(words, np.bincount(np.array(lengths, dtype=int)).tolist())
 
 
 class SpecialTokens(NamedTuple):
@@ -43,9 +64,8 @@ class Vocabulary:
         self._indices = {word: index for index, word in enumerate(self.words) if index > UNKNOWN}
 
     @classmethod
-    def build(cls, captions: Iterable[Sequence[str]], min_count: int = 1) -> Self:
+    def build(cls, counts: Mapping[str, int], min_count: int = 1) -> Self:
         """The words seen at least `min_count` times, commonest first."""
-        counts = Counter(word for caption in captions for word in caption)
         kept = [word for word in counts.keys() - _RESERVED if counts[word] >= min_count]
         return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))])
 

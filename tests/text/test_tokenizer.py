@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from graphcap.text.tokenizer import detokenize, tokenize
-from graphcap.text.vocabulary import END, UNKNOWN, Vocabulary
+from graphcap.text.vocabulary import END, UNKNOWN, Vocabulary, WordCounts
 
 STANFORD = {
     "A cat sleeps. A dog barks.": "a cat sleeps a dog barks",
@@ -61,7 +61,9 @@ def test_a_written_caption_is_read_back_as_its_words(tokens):
 
 
 def test_vocabulary():
-    vocabulary = Vocabulary.build([["a", "cat", "'s"], ["a", "cat", "'s", "toy"]], min_count=2)
+    vocabulary = Vocabulary.build(
+        WordCounts.of([["a", "cat", "'s"], ["a", "cat", "'s", "toy"]]).words, min_count=2
+    )
     indices = vocabulary.encode(["a", "cat", "'s", "toy"])
     assert indices[-1] == UNKNOWN
     assert vocabulary.decode([*indices[:3], END, *indices]) == "a cat's"

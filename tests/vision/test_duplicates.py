@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from graphcap import Pipeline, SceneGraph
 from graphcap.preparation.config import PrepareConfig
-from graphcap.preparation.steps import combined_recipe, steps_to_run
+from graphcap.preparation.steps import steps_to_run
 from graphcap.runs.recipe import Recipe
 from graphcap.samples import sample_photo
 from graphcap.vision.detection import Detections
@@ -77,7 +77,7 @@ def test_neither_other_photos_nor_the_threshold_change_what_is_a_duplicate(photo
 )
 def test_a_store_of_detections_records_whether_it_has_duplicates(settings, drops):
     steps = steps_to_run(PrepareConfig.resolve({}, settings), None, True, False, False)
-    later = combined_recipe(Recipe.resolve(steps.model_dump(exclude_none=True)), Recipe())
+    later = Recipe.resolve(steps.model_dump(exclude_none=True)).followed_by(Recipe())
     assert steps.drops_duplicates == later.drops_duplicates == drops
 
 
