@@ -117,9 +117,10 @@ pixels() {
 bundled() {
     coco_store
     train cross-entropy coco-boxes --preset bundled
-    train self-critical coco-boxes --preset bundled-self-critical --init cross-entropy
+    train self-critical coco-boxes --preset bundled-self-critical --init cross-entropy $(settings \
+        train.batch_size=64 train.learning_rate=1.5e-4)
     train continued coco-boxes --preset bundled-self-critical --init self-critical $(settings \
-        train.seed=1 train.epochs=4 train.learning_rate=1e-4 search.length_penalty=1)
+        train.seed=1 train.epochs=4 train.batch_size=64 train.learning_rate=1e-4 search.length_penalty=1)
     for run in cross-entropy continued; do
         score $run-val $run coco-boxes --split val --output $run-val-captions.json
     done

@@ -52,11 +52,16 @@ def test_a_time_loop_over_an_arranged_matrix_gives_torchs_gradients(dtype, monke
     torch.testing.assert_close(fast, plain, atol=20 * torch.finfo(dtype).resolution, rtol=0.02)
 
 
+def linear(x, weight, bias, after, *_):
+    result = x @ weight.T if bias is None else x @ weight.T + bias
+    return F.gelu(result) if after == "gelu" else result
+
+
 @pytest.fixture
 def operators(monkeypatch):
     """Stand-ins for oneDNN's operators, not yet probed, that take half of torch's time."""
     fake = SimpleNamespace(
-        _linear_pointwise=mock.Mock(side_effect=lambda x, weight, *_: x @ weight.T),
+        _linear_pointwise=mock.Mock(side_effect=linear),
         _reorder_linear_weight=mock.Mock(side_effect=lambda weight, _: weight),
         seconds=lambda: 0.5,
     )

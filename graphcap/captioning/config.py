@@ -63,6 +63,10 @@ class LossConfig(Settings):
     """Self-critical training needs `--init`."""
     label_smoothing: float = Field(default=0.0, ge=0, lt=1)
     """For cross-entropy."""
+    sampled_words: int = Field(default=0, ge=0)
+    """In training, a built-in decoder's softmax sums over the batch's words, this many of the
+    commonest and a sample of as many others. It sums over all words at 0, with label smoothing, and
+    in a vocabulary of under four times as many."""
     scheduled_sampling: float = Field(default=0.0, ge=0, le=1)
     """The probability of feeding the model its own word, reached linearly by the last epoch."""
     reward: MetricName = "cider"

@@ -23,7 +23,7 @@ from graphcap.runtime.prefetch import prefetched
 from graphcap.runtime.progress import track
 from graphcap.runtime.settings import Overrides, parse_overrides, split_list
 
-BATCH_SIZE = 128
+BATCH_SIZE = 256
 
 
 def write_fusion(folder: Path, config: FusionConfig) -> None:

@@ -17,6 +17,7 @@ from graphcap.captioning.settling import check_graphs, settle
 from graphcap.data.dataset import SceneGraphDataset, read_batch
 from graphcap.data.store import Store
 from graphcap.decoders.interface import Captions, Memory, Stepper
+from graphcap.decoders.packing import PackedDecoder
 from graphcap.decoders.registry import DECODERS
 from graphcap.decoders.sampling import scheduled_inputs
 from graphcap.graph.labels import Labels
@@ -84,6 +85,8 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
         self.decoder = config.decoder.build(channels, len(self.words))
         self.vocabulary = self.decoder.vocabulary or Vocabulary(self.words)
         self.vocabulary.tokenizer = get_tokenizer(config.text.tokenizer)
+        if isinstance(self.decoder, PackedDecoder):
+            self.decoder.sampled_words = config.loss.sampled_words
 
     @property
     def model(self) -> Self:

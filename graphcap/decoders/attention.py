@@ -1,5 +1,6 @@
 """Additive attention over the nodes of each caption's graph."""
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -39,16 +40,20 @@ class Reader:
     """
 
     def __init__(self, attention: Attention, memory: Memory) -> None:
-        self.ptr, self.padding = memory.ptr, Padding(memory.batch, memory.ptr)
+        self.ptr, self.padding = memory.ptr, Padding.for_products(memory.batch, memory.ptr)
         self.attention, self.keys = attention, attention.key(memory.x)
         self.query, _ = step_linear(attention.query)
-        self.values = StepProduct(self.padding.pad(memory.x.to(self.keys.dtype)))
+        self.x = memory.x.to(self.keys.dtype)
+        # Without gradients, a CPU sums unequal graphs faster than it multiplies their padding.
+        sums = self.x.is_cpu and not (torch.is_grad_enabled() or self.padding.full)
+        self.values = None if sums else StepProduct(self.padding.pad(self.x))
 
     def assign_rows(self, graph: Tensor, slot: Tensor, slots: int) -> None:
         """Says which graph each row reads, and its place among that graph's at most `slots`."""
         counts = self.ptr.diff()[graph]
         self.pair_row, self.pair_node = ranges(self.ptr[graph], counts)
-        self.pairs_before = F.pad(counts.cumsum(0), (1, 0)).tolist()
+        self.first_pair = F.pad(counts.cumsum(0), (1, 0))
+        self.pairs_before = self.first_pair.tolist()
         self.slots, self.line = slots, graph * slots + slot
         self.pair_cell = (
             self.line[self.pair_row] * self.padding.width + self.padding.column[self.pair_node]
@@ -64,4 +69,8 @@ class Reader:
             scores.new_full(shape, _NEVER).flatten().index_copy_(0, self.pair_cell[:pairs], scores)
         )
         self.weights = table.view(shape).softmax(-1)
+        if self.values is None:
+            weights = self.weights.flatten()[self.pair_cell[:pairs]].to(self.x.dtype)
+            starts = self.first_pair[: len(hidden)]
+            return F.embedding_bag(node, self.x, starts, mode="sum", per_sample_weights=weights)
         return self.values(self.weights).flatten(0, 1).index_select(0, self.line[: len(hidden)])

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 from graphcap.decoders.attention import Attention, Reader
 from graphcap.decoders.interface import Memory
 from graphcap.decoders.packing import widths
-from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State, lstm_update
+from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State
+from graphcap.ops.lstm_cell import lstm_update
 from graphcap.ops.products import Linear, product_dtype
 from graphcap.ops.step_product import step_linear
 
@@ -73,8 +74,8 @@ class LSTMDecoder(RecurrentDecoder):
             if self.context_gate is not None:
                 beta = self.context_gate(hidden).sigmoid()
                 contexts = [beta * read(hidden) for read in readers]
-            gates = term + state_gates(torch.cat([hidden.to(low), *contexts], dim=1))
-            hidden, cell = lstm_update(gates, cell)
+            gates = state_gates(torch.cat([hidden.to(low), *contexts], dim=1))
+            hidden, cell = lstm_update(gates, term, cell)
             return torch.cat([hidden.to(low), *contexts], dim=1), (hidden, cell)
 
         def readout(outputs: Tensor, embedded: Tensor) -> Tensor:

@@ -47,6 +47,8 @@ class PackedDecoder(Decoder):
     """It can attend to several memories, each of its own width."""
 
     output: nn.Linear
+    sampled_words = 0
+    """In training, estimate the softmax from the commonest so many words and as many others."""
 
     @abstractmethod
     def hidden_states(self, memories: Sequence[Memory], captions: PackedCaptions) -> Tensor:
@@ -55,7 +57,8 @@ class PackedDecoder(Decoder):
     def forward(self, memory: Memories, captions: Captions, label_smoothing: float = 0.0) -> Tensor:
         packed = PackedCaptions(captions)
         hidden = self.hidden_states(listed(memory), packed)
-        return summed_cross_entropy(hidden, self.output, packed.targets, label_smoothing)
+        sampled = self.sampled_words if self.training else 0
+        return summed_cross_entropy(hidden, self.output, packed.targets, label_smoothing, sampled)
 
     def logits(self, memory: Memories, captions: Captions) -> Tensor:
         packed = PackedCaptions(captions)

@@ -13,15 +13,9 @@ from graphcap.decoders.interface import Memories, Memory, Stepper
 from graphcap.decoders.packing import PackedCaptions, PackedDecoder, listed
 from graphcap.graph.indexing import place_in_run
 from graphcap.ops.step_product import step_embedding, step_linear
+from graphcap.runtime.devices import is_asynchronous
 
 State = tuple[Tensor, ...]
-
-
-def lstm_update(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-    """(hidden, cell) from [rows, 4 × width] gates in the order input, forget, candidate, output."""
-    i, f, g, o = gates.to(cell.dtype).chunk(4, dim=1)
-    cell = torch.addcmul(f.sigmoid() * cell, i.sigmoid(), g.tanh())
-    return o.sigmoid() * cell.tanh(), cell
 
 
 @dataclass
@@ -104,8 +98,14 @@ class RecurrentStepper:
         self.recurrence.assign_rows(graph, place_in_run(graph), width)
 
     def step(self, tokens: Tensor) -> Tensor:
-        embedded = self.embed(tokens)
-        term = self.steady_term + self.word_gates(embedded)
+        if is_asynchronous(tokens.device):
+            embedded = self.embed(tokens)
+            term = self.word_gates(embedded)
+        else:  # Words repeat, so each distinct one is projected once.
+            distinct, place = tokens.unique(return_inverse=True)
+            embedded = self.embed(distinct)
+            term, embedded = F.embedding(place, self.word_gates(embedded)), embedded[place]
+        term = self.steady_term + term
         output, self.state = self.recurrence.advance(term, self.state)
         return self.output_bias + self.output(self.recurrence.readout(output, embedded))
 

@@ -1,6 +1,9 @@
 """Draws words from a model, for self-critical training and for scheduled sampling."""
 
+from math import isqrt
+
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from graphcap.decoders.interface import Stepper
@@ -9,9 +12,22 @@ from graphcap.runtime.devices import is_asynchronous
 from graphcap.text.vocabulary import WORD_TOKENS, SpecialTokens
 
 
-def draw(probabilities: Tensor) -> Tensor:
-    """One word per row. Inverting the running sum takes a random number per row, not per word."""
-    cumulative = probabilities.cumsum(1)
+def draw(probabilities: Tensor, rows: Tensor | None = None) -> Tensor:
+    """A word for each row, or for each of these `rows`.
+
+    A running sum over all words is slow, so it draws a block of words and then one of the block.
+    """
+    count, words = probabilities.shape
+    rows = torch.arange(count, device=probabilities.device) if rows is None else rows
+    size = isqrt(words)
+    blocks = F.pad(probabilities, (0, -words % size)).view(count, -1, size)
+    block = _invert_running_sum(blocks.sum(2).index_select(0, rows))
+    return (block * size + _invert_running_sum(blocks[rows, block])).clamp_(max=words - 1)
+
+
+def _invert_running_sum(weights: Tensor) -> Tensor:
+    """A column for each row, which takes a random number per row and not per column."""
+    cumulative = weights.cumsum(1)
     threshold = (1 - torch.rand_like(cumulative[:, :1])) * cumulative[:, -1:]
     return torch.searchsorted(cumulative, threshold).flatten().clamp_(max=cumulative.size(1) - 1)
 
@@ -40,7 +56,7 @@ def sample(
     for position in range(max_length + 1):
         logits = stepper.step(words) / temperature
         probabilities = forbid_special(logits, position, special).softmax(1)
-        drawn = draw(probabilities.detach().index_select(0, row))
+        drawn = draw(probabilities.detach(), row)
         choice = row * probabilities.size(1) + drawn
         result[writing, position] = drawn.masked_fill(ended, end)
         writers.append(writing)

@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphcap.decoders.interface import Captions, Stepper
+from graphcap.ops.top_k import top_k
 from graphcap.runtime.devices import is_asynchronous
 from graphcap.text.vocabulary import WORD_TOKENS, SpecialTokens
 
@@ -115,7 +116,7 @@ def beam_search(
 
         # Each open caption's best tokens: one more than the beam, which stays full as some end.
         count, width = score.shape
-        top, token = log_probs.topk(min(beam + 1, log_probs.size(1)))
+        top, token = top_k(log_probs, min(beam + 1, log_probs.size(1)))
         total = (score[..., None] + top.view(count, width, -1)).flatten(1).float()
         total, choice = total.sort(descending=True, stable=True)  # [count, candidates]
         parent, token = choice // top.size(1), token.view(count, -1).gather(1, choice)

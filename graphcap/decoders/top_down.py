@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from graphcap.decoders.attention import Attention, Reader
 from graphcap.decoders.interface import Memory
 from graphcap.decoders.packing import widths
-from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State, lstm_update
+from graphcap.decoders.recurrent import Recurrence, RecurrentDecoder, State
+from graphcap.ops.lstm_cell import lstm_update
 from graphcap.ops.products import Linear, product_dtype
 from graphcap.ops.step_product import step_linear
 
@@ -60,12 +61,11 @@ class TopDownDecoder(RecurrentDecoder):
 
         def advance(term: Tensor, state: State) -> tuple[Tensor, State]:
             first, first_cell, second, second_cell = state
-            gates = term + first_gates(torch.cat([second, first], dim=1))
-            first, first_cell = lstm_update(gates, first_cell)
+            gates = first_gates(torch.cat([second, first], dim=1))
+            first, first_cell = lstm_update(gates, term, first_cell)
             first = first.to(low)
             inputs = torch.cat([*(read(first) for read in readers), first, second], dim=1)
-            gates = second_bias + second_gates(inputs)
-            second, second_cell = lstm_update(gates, second_cell)
+            second, second_cell = lstm_update(second_gates(inputs), second_bias, second_cell)
             second = second.to(low)
             return second, (first, first_cell, second, second_cell)
 

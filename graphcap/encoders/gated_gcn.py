@@ -10,11 +10,12 @@ from torch_geometric.data import Batch
 from graphcap.encoders.options import Depth, DropoutRate, Flag
 from graphcap.graph.chunks import map_chunks
 from graphcap.graph.indexing import Padding, WeightedSum
-from graphcap.ops.products import Linear
+from graphcap.ops.products import Linear, rounded_product
 
 DIRECTIONS = 3  # Along an edge, against it, and the self-loop.
-# A table of gates beats a sparse sum even when nearly empty, but a large one must earn its memory.
-_DENSE_CELLS_PER_MESSAGE, _LARGE_CELLS_PER_MESSAGE, _LARGE_TABLE = 200, 8, 1 << 23
+# For gradients, a table of gates beats a sparse sum even when nearly empty. Without them, or when
+# it is large, it must be well filled.
+_CELLS_PER_MESSAGE, _FILLED_CELLS_PER_MESSAGE, _LARGE_TABLE = 200, 8, 1 << 23
 _HUGE_GRAPH = 1 << 13  # Nodes. Only the edge-as-node view gets there.
 
 
@@ -34,7 +35,7 @@ class Messages:
         self.label = torch.cat(
             [graph.edge_type, graph.edge_type, torch.full_like(node, loop_label)]
         )
-        self.nodes, self.padding = len(node), Padding(graph.batch, graph.ptr)
+        self.nodes, self.padding = len(node), Padding.for_products(graph.batch, graph.ptr)
 
     def sum_nodes(self, gate: Tensor, transformed: Tensor) -> Tensor:
         """Σ gate × transformed[source] for each receiver; [nodes, DIRECTIONS, channels] in."""
@@ -54,10 +55,11 @@ class Messages:
             return self._by_label(gate, table)
         sums = gate.new_zeros(self.nodes * len(table))
         sums = sums.index_add(0, self.receiver * len(table) + self.label, gate)
-        return sums.view(self.nodes, len(table)) @ table
+        return rounded_product(sums.view(self.nodes, len(table)), table)
 
     def _suits_table(self, cells: int) -> bool:
-        most = _DENSE_CELLS_PER_MESSAGE if cells < _LARGE_TABLE else _LARGE_CELLS_PER_MESSAGE
+        may_be_empty = cells < _LARGE_TABLE and (torch.is_grad_enabled() or not self.label.is_cpu)
+        most = _CELLS_PER_MESSAGE if may_be_empty else _FILLED_CELLS_PER_MESSAGE
         return cells <= most * len(self.label)
 
     @cached_property

@@ -28,6 +28,14 @@ class Padding:
         self.full = len(batch) == self.graphs * self.width
 
     @classmethod
+    def for_products(cls, batch: Tensor, ptr: Tensor) -> "Padding":
+        """In training, unequal graphs get one of a few widths: a CPU compiles a kernel for each."""
+        padding = cls(batch, ptr)
+        if padding.full or not (batch.is_cpu and torch.is_grad_enabled()):
+            return padding
+        return cls(batch, ptr, padding.width + -padding.width % 8)
+
+    @classmethod
     def at(cls, line: Tensor, column: Tensor, lines: int, width: int) -> "Padding":
         """For items in any order, each with its own line and column of the table."""
         padding = cls.__new__(cls)

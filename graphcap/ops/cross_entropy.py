@@ -1,5 +1,6 @@
 """The output layer and the cross-entropy in one pass."""
 
+import math
 from typing import Any
 
 import torch
@@ -7,24 +8,57 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from graphcap.ops.autograd import must_be_called, plain_gradients
-from graphcap.ops.products import product, product_dtype
+from graphcap.ops.products import product, product_dtype, spare_rows
 
-_LOGITS_PER_CHUNK = 1 << 22
+_LOGITS_PER_CHUNK = 1 << 20
 
 
 def summed_cross_entropy(
-    hidden: Tensor, output: nn.Linear, targets: Tensor, smoothing: float = 0.0
+    hidden: Tensor,
+    output: nn.Linear,
+    targets: Tensor,
+    smoothing: float = 0.0,
+    sampled: int = 0,
 ) -> Tensor:
     """Σ cross_entropy(output(hidden), targets), over [tokens, width].
 
     The [tokens, vocabulary] logits are the largest tensor of a training step. On a CPU they exist
     a chunk at a time, and each chunk's gradients are taken while it is still in the cache. In
     bf16 that takes a sixth less time than torch's own layer and loss.
+
+    With `sampled`, and without smoothing, it is an estimate: see `sample_words`.
     """
     if must_be_called(output):
         return F.cross_entropy(output(hidden), targets, reduction="sum", label_smoothing=smoothing)
     low = hidden.to(product_dtype(hidden))
-    return _CrossEntropy.apply(low, output.weight, output.bias, targets, smoothing)
+    matrix: Tensor = output.weight
+    bias: Tensor = output.bias
+    if sampled and not smoothing and len(bias) > 4 * sampled:
+        words, log_weights, targets = sample_words(targets, len(bias), sampled)
+        spare = 0, spare_rows(len(words))
+        matrix = F.embedding(F.pad(words, spare), matrix)
+        bias = F.pad(bias.index_select(0, words) + log_weights, spare, value=-math.inf)
+    return _CrossEntropy.apply(low, matrix, bias, targets, smoothing)
+
+
+def sample_words(targets: Tensor, vocab_size: int, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """A sampled softmax (Jean et al. 2015), for a vocabulary with its commonest words first.
+
+    The softmax sums over the targets, the first `count` words, and `count` of the others at even
+    strides from a random start. Each of those stands for its stride, so the sum is unbiased.
+
+    Returns:
+        Those [words], the logarithm of each one's weight, and the targets' places among them.
+    """
+    sure = torch.arange(vocab_size, device=targets.device) < count
+    sure[targets] = True
+    kept, others = sure.nonzero().flatten(), (~sure).nonzero().flatten()
+    stride = max(len(others) // count, 1)
+    drawn = others[int(torch.randint(stride, (), device="cpu")) :: stride]
+    words = torch.cat([kept, drawn])
+    log_weights = torch.zeros(len(words), device=targets.device)
+    log_weights[len(kept) :] = math.log(stride)
+    return words, log_weights, torch.searchsorted(kept, targets)
 
 
 class _CrossEntropy(torch.autograd.Function):

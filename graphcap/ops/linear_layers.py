@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from graphcap.ops.products import product
+from graphcap.ops.products import rounded_product
 from graphcap.ops.step_product import StepProduct
 
 
@@ -37,19 +37,7 @@ class LinearLayers(TorchFunctionMode):
             return function(*args, **kwargs or {})
         if weight not in self.products:
             matrix = weight.T if function is F.linear else weight
-            once = partial(_rounded_product, matrix=matrix)
+            once = partial(rounded_product, matrix=matrix)
             self.products[weight] = StepProduct(matrix) if self.repeated else once
         result = self.products[weight](x.flatten(0, -2)).unflatten(0, x.shape[:-1])
         return result if bias is None else result + bias.to(result.dtype)
-
-
-def _rounded_product(x: Tensor, matrix: Tensor) -> Tensor:
-    """`product` with the rows filled up to one of a few sizes.
-
-    oneDNN keeps a kernel for each shape. With new ones at every step, those scatter over the heap,
-    and the freed memory between them is too small to use again.
-    """
-    unit = max(1 << len(x).bit_length() >> 4, 32) if x.is_cpu else 1
-    if not (spare := -len(x) % unit):
-        return product(x, matrix)
-    return product(F.pad(x, (0, 0, 0, spare)), matrix)[:-spare]

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from graphcap.ops.activations import tanh
 from graphcap.ops.autograd import plain_gradients
 
 _KEPT_PAIRS_PER_ROW, _CHUNK_PAIRS = 2048, 1 << 16
@@ -34,16 +35,18 @@ class _PairScores(torch.autograd.Function):
     def forward(
         ctx: Any, keys: Tensor, queries: Tensor, w: Tensor, node: Tensor, row: Tensor
     ) -> Tensor:
-        hidden = keys.index_select(0, node).add_(queries.index_select(0, row)).tanh_()
+        hidden = tanh(keys.index_select(0, node).add_(queries.index_select(0, row)), overwrite=True)
         ctx.save_for_backward(hidden, keys, queries, w, node, row)
-        return (hidden @ w.to(hidden.dtype)).to(w.dtype)
+        # Not in bf16, where a CPU would compile a kernel for each new number of pairs.
+        return torch.mv(hidden.to(w.dtype), w).to(w.dtype)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         hidden, *inputs = ctx.saved_tensors
         if torch.is_grad_enabled():
             return tuple(plain_gradients(_plain, inputs, grad))
-        (keys, queries, w, node, row), grad = inputs, grad.to(hidden.dtype)
+        keys, queries, w, node, row = inputs
+        w_grad, grad = torch.mv(hidden.to(w.dtype).T, grad), grad.to(hidden.dtype)
         pair_grad = torch.ops.aten.tanh_backward(grad[:, None].expand_as(hidden), hidden)
 
         def summed(owner: Tensor, size: int) -> Tensor:
@@ -51,5 +54,4 @@ class _PairScores(torch.autograd.Function):
             starts = torch.searchsorted(owner, torch.arange(size, device=owner.device))
             return F.embedding_bag(order, pair_grad, starts, mode="sum").mul_(w.to(grad.dtype))
 
-        w_grad = (grad[None] @ hidden)[0].to(w.dtype)
         return summed(node, len(keys)), summed(row, len(queries)), w_grad, None, None

@@ -9,6 +9,7 @@ import ctypes
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import torch
@@ -28,8 +29,9 @@ def product_dtype(like: Tensor) -> torch.dtype:
     return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else like.dtype
 
 
-def _kernel(x: Tensor, weight: Tensor) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(x, weight, None, "none", [], "")
+def _kernel(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    after, approximation = ("gelu", "none") if gelu else ("none", "")
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, after, [], approximation)
 
 
 def _pack(matrix: Tensor) -> Tensor:
@@ -60,6 +62,12 @@ def _measure_speedup() -> float:
         for layout in (b, b.T.contiguous().T, _pack(b.T)):
             if not torch.allclose(_kernel(a, layout), expected, tolerance, tolerance):
                 raise ArithmeticError("oneDNN's product differs from torch's.")
+    fused, expected = (
+        _kernel(x, weight, weight[:, 0].clone(), gelu=True),
+        F.linear(x, weight, weight[:, 0]),
+    )
+    if not torch.allclose(fused, F.gelu(expected), 1e-4, 1e-4):
+        raise ArithmeticError("oneDNN's bias or GELU differs from torch's.")
     rounds = [
         [_seconds(multiply, x, weight) for multiply in (F.linear, _kernel)] for _ in range(20)
     ]
@@ -99,9 +107,25 @@ def multiplier(matrix: Tensor) -> Callable[[Tensor], Tensor]:
     large = matrix.dim() == 2 and matrix.numel() >= _LARGE_MATRIX
     probed = matrix.is_cpu and matrix.dtype in (torch.float, torch.bfloat16)
     if not (large and probed and _kernel_enabled()):
-        return lambda x: product(x, matrix)
-    packed = _pack(matrix)
-    return lambda x: _kernel(x, packed) if _kernel_enabled() else x @ matrix
+        return partial(rounded_product, matrix=matrix)
+    packed = partial(_kernel, weight=_pack(matrix))
+    return lambda x: in_round_rows(packed, x) if _kernel_enabled() else x @ matrix
+
+
+def spare_rows(rows: int) -> int:
+    """How many to add, to reach one of a few sizes.
+
+    oneDNN compiles and keeps a kernel for each shape. That takes longer than a small product, and
+    new kernels at every step scatter over the heap, whose gaps are then too small to use again.
+    """
+    return -rows % max(1 << rows.bit_length() >> 4, 16) if rows > 4 else 0
+
+
+def in_round_rows(multiply: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """`multiply(x)` for [rows, width], on a CPU with `spare_rows` of zeros."""
+    if not (x.is_cpu and x.dim() == 2 and (spare := spare_rows(len(x)))):
+        return multiply(x)
+    return multiply(F.pad(x, (0, 0, 0, spare)))[:-spare]
 
 
 def product(x: Tensor, matrix: Tensor) -> Tensor:
@@ -109,14 +133,38 @@ def product(x: Tensor, matrix: Tensor) -> Tensor:
     return _Product.apply(x, matrix) if _suits_kernel(x, matrix) else x @ matrix
 
 
+def rounded_product(x: Tensor, matrix: Tensor) -> Tensor:
+    """`product`, for a number of rows that changes from call to call."""
+    if _suits_kernel(x, matrix) or is_compiled(x):
+        return in_round_rows(partial(product, matrix=matrix), x)
+    return x @ matrix
+
+
+def is_compiled(x: Tensor) -> bool:
+    """Whether torch's own product with `x` goes to oneDNN."""
+    return x.is_cpu and product_dtype(x) == torch.bfloat16
+
+
 class Linear(nn.Linear):
     """`nn.Linear` over `product`."""
 
     def forward(self, x: Tensor) -> Tensor:
         if not _suits_kernel(x, self.weight.T):
-            return F.linear(x, self.weight, self.bias)
+            plain = super().forward
+            return in_round_rows(plain, x) if is_compiled(x) else plain(x)
+        if not torch.is_grad_enabled():
+            return _kernel(x, self.weight, self.bias)
         result = _Product.apply(x, self.weight.T)
         return result if self.bias is None else result.add_(self.bias)
+
+
+class LinearGELU(Linear):
+    """`gelu(Linear(x))`, which without gradients is one pass over the result."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if torch.is_grad_enabled() or not _suits_kernel(x, self.weight.T):
+            return F.gelu(super().forward(x))
+        return _kernel(x, self.weight, self.bias, gelu=True)
 
 
 def matrix_gradient(x: Tensor, gradient: Tensor, matrix: Tensor) -> Tensor:

@@ -1,7 +1,7 @@
 """A matrix that a time loop multiplies by, or looks words up in, at every step."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from graphcap.ops.autograd import must_be_called, plain_gradients
-from graphcap.ops.products import matrix_gradient, multiplier, product_dtype
+from graphcap.ops.products import matrix_gradient, multiplier, product_dtype, spare_rows
 
 Tapes = dict[int, list[tuple[Tensor, Tensor]]]
 """For each backward pass, the steps' inputs and gradients."""
@@ -74,7 +74,7 @@ class _Collect(torch.autograd.Function):
         ctx.tapes.clear()
         if not tape:
             return grad, None, None
-        inputs, grads = (torch.cat(parts, matrix.dim() - 2) for parts in zip(*tape, strict=True))
+        inputs, grads = (_joined(parts, matrix.dim() - 2) for parts in zip(*tape, strict=True))
         if inputs.is_floating_point():
             total = matrix_gradient(inputs, grads, matrix).to(matrix.dtype)
         else:
@@ -82,12 +82,19 @@ class _Collect(torch.autograd.Function):
         return total if grad is None else total + grad, None, None
 
 
+def _joined(parts: Sequence[Tensor], dim: int) -> Tensor:
+    """With spare rows of zeros, which add nothing to a gradient."""
+    shape = list(parts[0].shape)
+    shape[dim] = spare_rows(sum(part.size(dim) for part in parts))
+    return torch.cat([*parts, parts[0].new_zeros(shape)], dim)
+
+
 class _Step(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, matrix: Tensor, product: StepProduct) -> Tensor:
         ctx.save_for_backward(x, matrix)
         ctx.product = product
-        return product.forwards(x)
+        return product.forwards(x).detach()  # A view could not be changed in place.
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from graphcap.graph.geometry import PAIR_FEATURES, pair_features, union
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.ops.products import Linear
+from graphcap.ops.products import Linear, LinearGELU
 from graphcap.relations.config import RelationModelConfig
 from graphcap.relations.interface import union_boxes
 from graphcap.vision.pooling import BINS, roi_align
@@ -61,10 +61,11 @@ class LayoutUnion(nn.Module):
         for table in (self.subject, self.object):
             nn.init.normal_(table.weight, std=0.3)
             nn.init.zeros_(table.weight[0])  # The unknown label, which is never trained.
-        self.geometry = nn.Sequential(Linear(PAIR_FEATURES, width), nn.GELU(), Linear(width, width))
-        self.joint = nn.Sequential(
-            nn.GELU(), nn.Dropout(config.dropout), Linear(width, width), nn.GELU()
+        # Saved weights know a layer by its position, which the identity keeps.
+        self.geometry = nn.Sequential(
+            LinearGELU(PAIR_FEATURES, width), nn.Identity(), Linear(width, width)
         )
+        self.joint = nn.Sequential(nn.GELU(), nn.Dropout(config.dropout), LinearGELU(width, width))
 
     def forward(self, graph: SceneGraph, pairs: Tensor, maps: None) -> Tensor:
         where = self.geometry(pair_features(*graph.box[pairs]))

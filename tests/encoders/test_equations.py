@@ -43,7 +43,7 @@ def plain_gated_gcn(layer, x, graph):
 @pytest.mark.parametrize("dense_limit", [0, 10**9], ids=["sparse", "dense"])
 @given(many=with_nodes)
 def test_gated_gcn_is_equation_4(dense_limit, monkeypatch, many):
-    monkeypatch.setattr(gated_gcn, "_DENSE_CELLS_PER_MESSAGE", dense_limit)
+    monkeypatch.setattr(gated_gcn, "_CELLS_PER_MESSAGE", dense_limit)
     torch.manual_seed(0)
     graph = Batch.from_data_list(many)
     encoder = gated_gcn.GatedGCN(4, 3, residual=False, norm=False).double()

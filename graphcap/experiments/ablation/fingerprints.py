@@ -65,6 +65,7 @@ def format_1_fingerprint(values: dict[str, Any], data: Path, init: Path | None, 
     """
     config, trained = CaptioningConfig.resolve(values), dict(flatten(read_whole_config(run)))
     chosen = dict(flatten(config.model_dump(exclude_defaults=True)))
+    chosen.pop("loss.sampled_words", None)  # It estimates the loss that those cells had.
     settings = {
         key: value
         for key, value in flatten(config.model_dump(exclude={"train": {"checkpoint_every"}}))
