@@ -37,6 +37,9 @@ def caption(
 ) -> None:
     """Caption photos or scene graphs."""
     from graphcap.commands.caption import caption
+    from graphcap.runtime.devices import reuse_freed_memory
+
+    reuse_freed_memory()
 
     def print_result(result: "Result") -> None:
         if not (output or result.error):

@@ -10,14 +10,13 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from graphcap.detection.run import load_detector
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.relations.run import RelationRun
 from graphcap.runs.folder import WEIGHTS_FILE, is_run, relation_folder
 from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.prefetch import to_device
-from graphcap.vision.config import FeatureConfig
+from graphcap.vision.config import DetectorConfig, FeatureConfig
 from graphcap.vision.detection import Detections, Detector
 from graphcap.vision.features import Extractor
 from graphcap.vision.stacks import Stacks
@@ -75,7 +74,12 @@ class GraphBuilder:
 
     @cached_property
     def detector(self) -> Detector:
-        return load_detector(self.recipe.detector, self.device)
+        return self._load_detector(self.recipe.detector)
+
+    def _load_detector(self, config: DetectorConfig) -> Detector:
+        from graphcap.detection.run import load_detector  # torchvision takes a second to import.
+
+        return load_detector(config, self.device)
 
     def extractor(self, config: FeatureConfig) -> Extractor:
         """One for all configs that differ only in `union`, or in spelling out a default."""
@@ -96,7 +100,7 @@ class GraphBuilder:
         assert self.relations is not None
         own, ours = self.relations.recipe.detector, self.recipe.detector
         same = (own.model, own.size) == (ours.model, ours.size)
-        return self.detector if same else load_detector(own, self.device)
+        return self.detector if same else self._load_detector(own)
 
     @cached_property
     def relation_features(self) -> FeatureConfig:

@@ -22,7 +22,7 @@ from graphcap.graph.scene_graph import SceneGraph
 from graphcap.pipeline.builder import GraphBuilder
 from graphcap.pipeline.inputs import Input, expand, photo_records
 from graphcap.pipeline.request import Request
-from graphcap.pipeline.result import Result
+from graphcap.pipeline.result import Batches, GraphsOf, Result
 from graphcap.runs.folder import BUNDLED
 from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import GraphcapError, some
@@ -207,10 +207,9 @@ class Pipeline:
 
     def _batch(self, results: list[Result], graphs: list[SceneGraph]) -> _Batch:
         """Gives each result without an error its own graphs, on the CPU."""
-        sound = [result for result in results if not result.error]
-        members = [graph.unbatch() for graph in to_device(graphs, HOST)]
-        for result, *inputs in zip(sound, *members, strict=True):
-            result.inputs, result.pruning = inputs, self.model.members[0].config.pruning
+        source, pruning = Batches(to_device(graphs, HOST)), self.model.members[0].config.pruning
+        for place, result in enumerate(result for result in results if not result.error):
+            result.inputs, result.pruning = GraphsOf(source, place), pruning
         return _Batch(results, graphs)
 
     def _from_photos(self, items: Sequence[tuple[str, Photo]]) -> Iterator[_Batch]:

@@ -4,12 +4,38 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from graphcap.captioning.generation import Candidate
 from graphcap.formats.records import ImageId, ImageRecord
 from graphcap.graph.pruning import Pruning, prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.vision.photos import Photo
+
+
+@dataclass
+class Batches:
+    """A batch for each member of a model. Its graphs are only made if one is asked for."""
+
+    batches: Sequence[SceneGraph]
+
+    @cached_property
+    def images(self) -> list[tuple[SceneGraph, ...]]:
+        return list(zip(*(batch.unbatch() for batch in self.batches), strict=True))
+
+
+@dataclass
+class GraphsOf(Sequence[SceneGraph]):
+    """Each member's graph of the image at `place`."""
+
+    source: Batches
+    place: int
+
+    def __len__(self) -> int:
+        return len(self.source.batches)
+
+    def __getitem__(self, member: Any) -> Any:
+        return self.source.images[self.place][member]
 
 
 @dataclass
