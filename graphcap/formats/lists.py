@@ -1,15 +1,10 @@
 """Plain text: label lists and alias files."""
 
 import csv
-import unicodedata
 from collections.abc import Iterator
 
 from graphcap.formats.source import Input, Source
-
-
-def clean_name(name: str) -> str:
-    """Labels are compared in lower case, in one Unicode form, and with single spaces."""
-    return " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").lower().split())
+from graphcap.graph.labels import clean_name as clean_name
 
 
 def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:

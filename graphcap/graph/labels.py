@@ -1,5 +1,6 @@
 """The names behind a graph's label indices."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -37,6 +38,11 @@ class Labels:
 
     def __deepcopy__(self, memo: object) -> "Labels":
         return self
+
+
+def clean_name(name: str) -> str:
+    """Labels are compared in lower case, in one Unicode form, and with single spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").lower().split())
 
 
 def distinct(names: Iterable[str]) -> tuple[str, ...]:

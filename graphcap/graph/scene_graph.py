@@ -11,6 +11,7 @@ from torch import Tensor
 from torch_geometric.data import Batch, Data
 
 from graphcap.graph.labels import Labels, distinct, translation
+from graphcap.graph.notation import PlainGraph, read_notation, write_notation
 from graphcap.runtime.errors import GraphcapError
 
 NODE_FIELDS = ("label", "box", "score", "features")
@@ -123,6 +124,25 @@ class SceneGraph(Data):
         )
         used = Labels(distinct(objects), distinct(predicates), distinct(qualities))
         return graph.relabel(names or used)
+
+    @classmethod
+    def from_text(cls, text: str) -> "SceneGraph":
+        """`SceneGraph.from_text("(woman, feed, giraffe), (giraffe, is, tall)")`, without boxes.
+
+        The notation is FACTUAL's: `(dog)` is a lone object, and `monkey:1` a second monkey.
+        """
+        objects, relations, attributes = read_notation(text)
+        return cls.from_names(objects, relations, attributes=attributes)
+
+    def to_text(self) -> str:
+        """The objects, relations and attributes, as `from_text` reads them."""
+        if len(self.membership()[1]) > 2:
+            raise GraphcapError("This is a batch. Call `to_text` on each graph of `unbatch()`.")
+        return write_notation(self.to_plain())
+
+    def to_plain(self) -> PlainGraph:
+        """The objects, relations and attributes, as lists of names."""
+        return PlainGraph(self.object_names(), self.relations(), self.attributes())
 
     @classmethod
     def batched(cls, fields: Mapping[str, Any], names: Labels, ptr: Tensor) -> "SceneGraph":
