@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from graphcap_cli import options, printing
+from graphcap_cli.score import PerImage
 
 
 def evaluate(
@@ -23,6 +24,7 @@ def evaluate(
     ] = False,
     min_objects: Annotated[int, Option(help="Leave out graphs with fewer objects.")] = 0,
     output: Annotated[Path | None, Option(help="Write the captions here.")] = None,
+    per_image: PerImage = None,
     modes: Annotated[str, Option(help="For a relation run.")] = "predcls,sgcls,sgdet",
     unique_triplets: Annotated[
         bool, Option("--unique-triplets", help="Count a repeated gold triplet once.")
@@ -46,6 +48,7 @@ def evaluate(
         from_photos=from_photos,
         min_objects=min_objects,
         output=output,
+        per_image=per_image,
         modes=modes,
         unique_triplets=unique_triplets,
         detector=detector,

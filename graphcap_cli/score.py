@@ -5,6 +5,10 @@ from typer import Argument, Option
 
 from graphcap_cli import options, printing
 
+PerImage = Annotated[
+    Path | None, Option(help="Write each image's caption and scores here, as .json or .csv.")
+]
+
 
 def score(
     results: Annotated[Path, Argument(help="Captions in COCO's results format.")],

@@ -8,7 +8,7 @@ import numpy as np
 from graphcap.captioning.model import Captioner
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
-from graphcap.graph.pruning import prune
+from graphcap.graph.pruning import Pruning, prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.cider import DocumentFrequencies, Frequencies
 from graphcap.metrics.corpus import Corpus
@@ -20,8 +20,12 @@ from graphcap.text.vocabulary import END, SPECIAL_WORDS, training_words
 
 
 def input_graphs(model: Captioner, store: Store, indices: np.ndarray) -> list[SceneGraph]:
+    return pruned_graphs(store, indices, model.config.pruning)
+
+
+def pruned_graphs(store: Store, indices: np.ndarray, pruning: Pruning) -> list[SceneGraph]:
     """As a metric gets them: pruned as the model reads them, and without region features."""
-    return prune(read_batch(store, indices, features=False), model.config.pruning).unbatch()
+    return prune(read_batch(store, indices, features=False), pruning).unbatch()
 
 
 class Reward:

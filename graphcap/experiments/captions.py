@@ -1,39 +1,45 @@
 """Scores a captioner on a split of a store."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.ensemble import BATCH_SIZE, Ensemble
 from graphcap.captioning.model import Captioner
-from graphcap.captioning.rewards import input_graphs
-from graphcap.data.dataset import read_batch
+from graphcap.captioning.rewards import pruned_graphs
 from graphcap.data.store import Store
 from graphcap.detection.run import with_photos
+from graphcap.experiments.analysis import Outputs
 from graphcap.formats.results import result_entry
 from graphcap.graph.labels import UNLABELLED
-from graphcap.graph.pruning import prune
+from graphcap.graph.pruning import Pruning, prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import CaptionScores, score_captions
 from graphcap.metrics.cider import Frequencies
 from graphcap.metrics.frequencies import captioned, stored_source
-from graphcap.metrics.grounding import distinct_share, grounding_scores
+from graphcap.metrics.grounding import Grounding, distinct_share, grounding
+from graphcap.metrics.per_image import image_rows
 from graphcap.metrics.registry import Metrics, find_metrics
 from graphcap.metrics.significance import paired_ratio_interval
 from graphcap.pipeline import Pipeline
-from graphcap.runtime.distributed import batches, is_first, map_shared
+from graphcap.runtime.distributed import batches, map_shared
 from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.outputs import write_json
 from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.runtime.progress import track
-from graphcap.text.tokenizer import DEFAULT_TOKENIZER
+from graphcap.text.tokenizer import DEFAULT_TOKENIZER, get_tokenizer
 from graphcap.vision.photos import load_batches
 
 _SURE = 0.5  # A detection under this confidence is no evidence that the object is there.
+
+
+def _stored_graphs(
+    store: Store, indices: np.ndarray, pruning: Pruning
+) -> Callable[[Sequence[int]], list[SceneGraph]]:
+    return lambda places: pruned_graphs(store, indices[list(places)], pruning)
 
 
 @dataclass
@@ -57,7 +63,7 @@ class CaptionTest:
                 "another --split, or prepare it with --captions."
             )
         self.tokenizer = DEFAULT_TOKENIZER
-        self._graphs: Callable[[], list[SceneGraph] | None] = lambda: None
+        self._graphs = _stored_graphs(self.store, self.indices, Pruning())
         self._tables: dict[tuple[str, bytes], Frequencies] = {}
         self._frequency_source()  # A wrong choice is refused before any image is captioned.
 
@@ -92,10 +98,14 @@ class CaptionTest:
             raise GraphcapError(f"No graph has {min_objects} objects. Lower --min-objects.")
 
     def caption(self, model: Ensemble) -> list[str]:
-        self.tokenizer = model.members[0].vocabulary.tokenizer
         stores, indices = zip(*map(self.inputs_of, model.members), strict=True)
-        self._graphs = lambda: input_graphs(model.members[0], stores[0], indices[0])
+        self.read_as(model.members[0].config, stores[0], indices[0])
         return model.caption_stored(stores, indices)
+
+    def read_as(self, config: CaptioningConfig, store: Store, indices: np.ndarray) -> None:
+        """Takes on the tokenizer and the graphs of the model whose captions are scored next."""
+        self.tokenizer = get_tokenizer(config.text.tokenizer)
+        self._graphs = _stored_graphs(store, indices, config.pruning)
 
     def keep_photos(self) -> None:
         self.indices = with_photos(self.store, self.indices)
@@ -104,7 +114,9 @@ class CaptionTest:
         """For some of these images at a time, what each member builds from their photos."""
         run, self._built = pipeline.model.members[0], list[SceneGraph]()
         self.tokenizer = run.vocabulary.tokenizer
-        self._graphs = lambda: prune(SceneGraph.collate(self._built), run.config.pruning).unbatch()
+        self._graphs = lambda places: prune(
+            SceneGraph.collate([self._built[place] for place in places]), run.config.pruning
+        ).unbatch()
         paths = track((self.store.photo(index) for index in share), "Photos", len(share))
         for loaded in load_batches(paths):
             photos = []
@@ -127,7 +139,8 @@ class CaptionTest:
     def score(self, captions: Sequence[str], metrics: Metrics) -> CaptionScores:
         references, frequencies = self.store.captions(self.indices), self._document_frequencies()
         metrics = find_metrics(metrics)
-        graphs = self._graphs() if any(metric.needs_graphs for metric in metrics) else None
+        needs_graphs = any(metric.needs_graphs for metric in metrics)
+        graphs = self._graphs(range(len(captions))) if needs_graphs else None
         scores = score_captions(
             captions, references, metrics, frequencies, tokenizer=self.tokenizer, graphs=graphs
         )
@@ -140,32 +153,44 @@ class CaptionTest:
 
     def try_metrics(self, metrics: Metrics) -> CaptionScores:
         """Scores a few references as captions, to show a metric's keys or faults without a run."""
-        references = self.store.captions(indices := self.indices[:8])
-        graphs = read_batch(self.store, indices, features=False).unbatch()
+        references = self.store.captions(self.indices[:8])
+        graphs = self._graphs(range(len(references)))
         captions, frequencies = [own[0] for own in references], self._document_frequencies()
         return score_captions(captions, references, metrics, frequencies, graphs=graphs)
 
-    def grounding(self, captions: Sequence[str]) -> dict[str, float]:
+    def grounding(self, captions: Sequence[str]) -> Grounding:
         """The share of distinct captions and, against the store's labels, CHAIR and recall."""
         scores, names = {"distinct": distinct_share(captions)}, self.store.names.objects
         if set(names) <= {UNLABELLED}:
-            return scores
+            return Grounding(scores, [[] for _ in captions])
         lists = self.store.gather(["label", "score"], self.indices.tolist())
         objects = [
             {names[label] for label in labels[score >= _SURE]} - {UNLABELLED}
             for labels, score in zip(lists["label"], lists["score"], strict=True)
         ]
-        return grounding_scores(captions, objects, names, tokenizer=self.tokenizer) | scores
+        found = grounding(captions, objects, names, tokenizer=self.tokenizer)
+        return Grounding(found.scores | scores, found.invented)
+
+    def outputs(
+        self,
+        captions: Sequence[str],
+        sentences: Mapping[str, Sequence[float]],
+        invented: Sequence[list[str]],
+    ) -> Outputs:
+        known = [(self.store.identities[n][1], self.store.images[n]) for n in self.indices]
+        entries = [
+            result_entry(image_id, caption, file_name=image.file_name, coco_id=image.coco_id)
+            for (image_id, image), caption in zip(known, captions, strict=True)
+        ]
+        references = self.store.captions(self.indices)
+        columns = {"references": references, **sentences, "invented_objects": invented}
+        return Outputs(self.store, self.indices, image_rows(entries, columns), self._graphs)
 
 
 def evaluate_captioner(
-    pipeline: Pipeline,
-    test: CaptionTest,
-    metrics: Metrics,
-    from_photos: bool,
-    min_objects: int,
-    output: Path | None,
+    pipeline: Pipeline, test: CaptionTest, metrics: Metrics, *, from_photos: bool, min_objects: int
 ) -> dict[str, Any]:
+    """The scores and notes, with the model's `outputs`."""
     model = pipeline.model
     if min_objects:
         test.leave_out_small_graphs(model, min_objects)
@@ -174,21 +199,16 @@ def evaluate_captioner(
     captions = test.caption_photos(pipeline) if from_photos else test.caption(model)
     notes = model.report_names(predicted=from_photos or _is_predicted(test.store))
     scores = test.score(captions, metrics)
-    scores.scores |= test.grounding(captions)
+    grounded, invented = test.grounding(captions)
+    scores.scores |= grounded
     scores.notes += [*test.notes, *notes]
     if empty := captions.count(""):
         scores.notes.append(f"Images without objects, scored with an empty caption: {empty:,}.")
     if left_out := len(test.all_indices) - len(test.indices):
         reason = "no photo" if from_photos else f"under {min_objects} objects"
         scores.notes.append(f"{left_out:,} images with {reason} were left out.")
-    if output and is_first():
-        known = [(test.store.identities[n][1], test.store.images[n]) for n in test.indices]
-        entries = [
-            result_entry(image_id, caption, file_name=image.file_name, coco_id=image.coco_id)
-            for (image_id, image), caption in zip(known, captions, strict=True)
-        ]
-        write_json(output, entries, indent=1)
-    result = scores.as_dict() | {"left_out": left_out}
+    outputs = test.outputs(captions, scores.sentences, invented)
+    result = scores.as_dict() | {"left_out": left_out, "outputs": outputs}
     return result | (_beside_stored_graphs(model, test, scores) if from_photos else {})
 
 

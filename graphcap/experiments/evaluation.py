@@ -1,8 +1,7 @@
 """`evaluate`: the scores of any run on a split of a store."""
 
-import inspect
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +15,18 @@ from graphcap.experiments.overlap import with_overlap
 from graphcap.experiments.relations import MODES
 from graphcap.experiments.results import EvaluationResult
 from graphcap.metrics.captions import DEFAULT_METRICS
+from graphcap.metrics.per_image import write_rows
 from graphcap.metrics.registry import Metric, Metrics, find_metrics
 from graphcap.pipeline import Pipeline
 from graphcap.runs.folder import read_manifest, run_folder
 from graphcap.runs.plug_ins import plug_ins
 from graphcap.runs.recipe import Recipe
 from graphcap.runs.sources import plug_in_files
-from graphcap.runs.tasks import Measurement, find_part
+from graphcap.runs.tasks import CAPTIONING, FUSION, Measurement, find_part
 from graphcap.runtime.distributed import is_first, sharing_work
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.isolation import isolated
-from graphcap.runtime.outputs import output_file
+from graphcap.runtime.outputs import output_file, write_json
 from graphcap.runtime.settings import Overrides, parse_overrides
 
 Data = str | Path | Sequence[str | Path]
@@ -47,6 +47,7 @@ def evaluate(
     from_photos: bool = False,
     min_objects: int = 0,
     output: str | Path | None = None,
+    per_image: str | Path | None = None,
     modes: str | Sequence[str] = MODES,
     unique_triplets: bool = False,
     detector: str | None = None,
@@ -64,37 +65,57 @@ def evaluate(
         from_photos: Caption the split's photos through the whole chain, beside their stored graphs.
         min_objects: Leave out smaller graphs, as Mozes et al. do with 2.
         output: Where to write the captions, in COCO's results format.
-        overwrite: Replace `output` if it exists.
+        per_image: Where to write each image's caption, references, scores and invented objects,
+            as JSON or, by its suffix, CSV.
+        overwrite: Replace those files if they exist.
         modes: For a relation run, some of "predcls", "sgcls" and "sgdet".
         unique_triplets: Count a repeated gold triplet once. The standard protocol counts each.
         frequencies: The images that give CIDEr-D's document frequencies: "scored", the whole
             "split" or "train". "auto" is the first of these that has 100 images.
     """
-    with sharing_work(device) as chosen:
+    with sharing_work(device) as chosen, ExitStack() as stack:
         folder, stores = run_folder(run), open_stores(data)
-        evaluate_task = find_part(task := read_manifest(folder).task, "evaluate")
-        if output and "output" not in inspect.signature(evaluate_task).parameters:
+        task, metrics = read_manifest(folder).task, find_metrics(metrics)
+        overrides, files = (
+            parse_overrides(overrides),
+            {"--output": output, "--per-image": per_image},
+        )
+        paths = {flag: Path(file) for flag, file in files.items() if file}
+        if paths and task not in (CAPTIONING, FUSION):
             raise GraphcapError(
-                f"{folder} is a {task} run, which writes no captions. Drop --output."
+                f"{folder} is a {task} run, which writes no captions. Drop {' and '.join(paths)}."
             )
-        measurement = evaluate_task(
+        if len({path.resolve() for path in paths.values()}) < len(paths):
+            raise GraphcapError(f"Give {' and '.join(paths)} different files.")
+        code = plug_in_files(encoder, [m.name for m in metrics], *plug_ins(overrides).values())
+        inputs = [detector, *code, *(stores[0].photos if from_photos else ())]
+        drafts = {
+            flag: stack.enter_context(output_file(path, overwrite=overwrite, inputs=inputs))
+            for flag, path in paths.items()
+            if is_first()
+        }
+        measurement = find_part(task, "evaluate")(
             folder,
             stores,
             split=split,
-            metrics=find_metrics(metrics),
+            metrics=metrics,
             frequencies=frequencies,
             from_photos=from_photos,
             min_objects=min_objects,
-            output=output,
             modes=modes,
             unique_triplets=unique_triplets,
             detector=detector,
             encoder=encoder,
-            overrides=parse_overrides(overrides),
-            overwrite=overwrite,
+            overrides=overrides,
             device=chosen,
         )
-    return EvaluationResult(with_overlap(stores[0], measurement), split=split)
+        outputs = measurement.values.pop("outputs", None)
+        result = EvaluationResult(with_overlap(stores[0], measurement), split=split)
+        if "--output" in drafts:
+            write_json(drafts["--output"], outputs.results(), indent=1)
+        if "--per-image" in drafts:
+            write_rows(drafts["--per-image"], outputs.rows)
+    return result
 
 
 def evaluate_captions(
@@ -106,28 +127,17 @@ def evaluate_captions(
     frequencies: str,
     from_photos: bool,
     min_objects: int,
-    output: str | Path | None,
     detector: str | None,
     encoder: Any,
     overrides: dict[str, Any],
-    overwrite: bool,
     device: torch.device,
     **_: Any,
 ) -> Measurement:
-    code = plug_in_files(
-        encoder, [metric.name for metric in metrics], *plug_ins(overrides).values()
+    pipeline = Pipeline(folder, detector, encoder=encoder, overrides=overrides, device=str(device))
+    test = CaptionTest(stores, split, frequencies)
+    result = evaluate_captioner(
+        pipeline, test, metrics, from_photos=from_photos, min_objects=min_objects
     )
-    inputs = [detector, *code, *(stores[0].photos if from_photos else ())]
-    with (
-        output_file(Path(output), overwrite=overwrite, inputs=inputs)
-        if output and is_first()
-        else nullcontext()
-    ) as draft:
-        pipeline = Pipeline(
-            folder, detector, encoder=encoder, overrides=overrides, device=str(device)
-        )
-        test = CaptionTest(stores, split, frequencies)
-        result = evaluate_captioner(pipeline, test, metrics, from_photos, min_objects, draft)
     recipes = pipeline.recipes if from_photos else None
     return caption_measurement(result, pipeline.model, test, recipes)
 

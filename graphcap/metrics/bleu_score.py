@@ -35,8 +35,8 @@ def _bleu(totals: np.ndarray) -> np.ndarray:
 def corpus_bleu(corpus: Corpus) -> dict[str, Score]:
     statistics = _statistics(corpus.comparison)
     totals = statistics.sum(0)
-    whole, without_each = _bleu(totals), _bleu(totals - statistics)
-    return {f"bleu_{n + 1}": jackknife(whole[n], without_each[:, n]) for n in range(ORDERS)}
+    by_order = zip(_bleu(totals), _bleu(totals - statistics).T, _bleu(statistics).T, strict=True)
+    return {f"bleu_{order}": jackknife(*scores) for order, scores in enumerate(by_order, 1)}
 
 
 def sentence_bleu(corpus: Corpus) -> np.ndarray:

@@ -15,11 +15,12 @@ from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
 DEFAULT_METRICS = ("bleu", "meteor", "rouge", "cider")
 
-# What results and training logs hold beside the metrics' scores.
+# What results, rows and training logs hold beside the metrics' scores.
 _RESERVED_KEYS = {
     *("images", "document_frequencies", "notes", "version", "left_out", "split", "stored_graphs"),
     *("training_overlap", "chair_i", "chair_s", "object_recall", "distinct"),
-    *("step", "seconds", "loss"),
+    *("step", "seconds", "loss", "graphs_from_captions", "parser", "outputs", "system", "seed"),
+    *("image_id", "file_name", "coco_id", "caption", "references", "invented_objects"),
 }
 
 
@@ -30,6 +31,8 @@ class CaptionScores:
     images: int
     scores: dict[str, float] = field(default_factory=dict)
     per_image: dict[str, np.ndarray] = field(default_factory=dict)
+    sentences: dict[str, list[float]] = field(default_factory=dict)
+    """Each caption's own scores. BLEU's and METEOR's do not average to the corpus's."""
     document_frequencies: str | None = None
     notes: list[str] = field(default_factory=list)
     keys: dict[str, list[str]] = field(default_factory=dict)
@@ -63,7 +66,7 @@ def score_captions(
             result.notes.append(f"No {metric.title}: {reason}.")
             continue
         result.keys[metric.name] = list(scores)
-        for key, (value, per_image) in scores.items():
+        for key, (value, per_image, sentences) in scores.items():
             if key in result.scores or key in _RESERVED_KEYS:
                 raise GraphcapError(
                     f"The metric {metric.name} gives a score named '{key}', and that name is "
@@ -72,5 +75,7 @@ def score_captions(
             result.scores[key] = value
             if per_image is not None:
                 result.per_image[key] = per_image
+            if sentences is not None:
+                result.sentences[key] = sentences.tolist()
     result.document_frequencies = corpus.frequencies_used
     return result

@@ -24,11 +24,14 @@ class Score(NamedTuple):
     value: float
     per_image: np.ndarray | None = None
     """[images]: each one's share, whose mean is `value`. A paired test needs them."""
+    sentences: np.ndarray | None = None
+    """[images]: each caption's own score. It is the share too, unless `value` is no mean."""
 
 
-def jackknife(value: float, without_each: np.ndarray) -> Score:
+def jackknife(value: float, without_each: np.ndarray, sentences: np.ndarray) -> Score:
     """A corpus score that is no mean, with shares from its values when one image is left out."""
-    return Score(value, value + (len(without_each) - 1) * (without_each.mean() - without_each))
+    shares = value + (len(without_each) - 1) * (without_each.mean() - without_each)
+    return Score(value, shares, sentences)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from graphcap.formats.lists import read_aliases
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
@@ -23,62 +24,67 @@ class ObjectFinder:
 
     def __init__(self, labels: Iterable[str], tokenizer: Tokenizer = DEFAULT_TOKENIZER) -> None:
         synonyms = read_aliases(Path(__file__).with_name("synonyms.txt"))
-        self.kind = {label: synonyms.get(label, label) for label in labels}
-        kinds = set(self.kind.values())
-        names = {name: kind for name, kind in synonyms.items() if kind in kinds}
-        names |= {kind: kind for kind in kinds} | self.kind
+        given = {label: synonyms.get(label, label) for label in labels}
+        kinds = set(given.values())
+        self.kind = {name: kind for name, kind in synonyms.items() if kind in kinds}
+        self.kind |= {kind: kind for kind in kinds} | given
         self.phrases = {
-            tuple(words): kind
-            for name, kind in names.items()
-            if (words := tokenizer.tokenize(name))
+            tuple(words): name for name in self.kind if (words := tokenizer.tokenize(name))
         }
-        for (*start, last), kind in list(self.phrases.items()):
+        for (*start, last), name in list(self.phrases.items()):
             for plural in _plurals(last):
-                self.phrases.setdefault((*start, plural), kind)
+                self.phrases.setdefault((*start, plural), name)
         self.longest = max(map(len, self.phrases), default=0)
 
     def mentions(self, words: Sequence[str]) -> list[str]:
-        """The kind of each object named, the longest phrase first: a hot dog is no dog."""
+        """Each object named, in the singular, the longest phrase first: a hot dog is no dog."""
         found, position = [], 0
         while position < len(words):
-            length, kind = self._match(words, position)
-            if kind and not (words[position] in _MODIFIERS and self._match(words, position + 1)[1]):
-                found.append(kind)
+            length, name = self._match(words, position)
+            if name and not (words[position] in _MODIFIERS and self._match(words, position + 1)[1]):
+                found.append(name)
             position += length
         return found
 
     def _match(self, words: Sequence[str], position: int) -> tuple[int, str | None]:
         for length in range(min(self.longest, len(words) - position), 0, -1):
-            if kind := self.phrases.get(tuple(words[position : position + length])):
-                return length, kind
+            if name := self.phrases.get(tuple(words[position : position + length])):
+                return length, name
         return 1, None
 
 
-def grounding_scores(
+class Grounding(NamedTuple):
+    scores: dict[str, float]
+    invented: list[list[str]]
+    """For each caption, the objects that it names and its graph lacks."""
+
+
+def grounding(
     captions: Sequence[str],
     objects: Sequence[Iterable[str]],
     labels: Iterable[str],
     *,
     tokenizer: Tokenizer = DEFAULT_TOKENIZER,
-) -> dict[str, float]:
+) -> Grounding:
     """Percentages, given each image's object labels and all that the data set has.
 
     `chair_i`: of the objects that captions name, those not in their graph. `chair_s`: captions
     with such an object. `object_recall`: of the graphs' kinds of object, those that are named.
     """
     finder = ObjectFinder(labels, tokenizer)
-    named, invented, guilty, covered, present = 0, 0, 0, 0, 0
+    invented, named, covered, present = [], 0, 0, 0
     for caption, own in zip(captions, objects, strict=True):
         kinds = {finder.kind[label] for label in own}
         mentions = finder.mentions(tokenizer.tokenize(caption))
-        wrong = sum(mention not in kinds for mention in mentions)
-        named, invented, guilty = named + len(mentions), invented + wrong, guilty + bool(wrong)
-        covered, present = covered + len(kinds.intersection(mentions)), present + len(kinds)
-    return {
-        "chair_i": 100 * invented / max(named, 1),
-        "chair_s": 100 * guilty / len(captions),
+        invented.append([name for name in mentions if finder.kind[name] not in kinds])
+        named, present = named + len(mentions), present + len(kinds)
+        covered += len(kinds & {finder.kind[name] for name in mentions})
+    scores = {
+        "chair_i": 100 * sum(map(len, invented)) / max(named, 1),
+        "chair_s": 100 * sum(map(bool, invented)) / len(captions),
         "object_recall": 100 * covered / max(present, 1),
     }
+    return Grounding(scores, [list(dict.fromkeys(names)) for names in invented])
 
 
 def distinct_share(captions: Sequence[str]) -> float:

@@ -23,8 +23,8 @@ _SECONDS_PER_IMAGE = {"meteor": 0.1, "spice": 2.0}
 
 
 def meteor(corpus: Corpus) -> Score:
-    *without_each, whole = _run_child("meteor", corpus)
-    return jackknife(whole, np.array(without_each))
+    whole, *others = _run_child("meteor", corpus)
+    return jackknife(whole, *np.split(np.array(others), 2))
 
 
 def spice(corpus: Corpus) -> list[float]:
@@ -66,16 +66,17 @@ def _run_child(name: str, corpus: Corpus) -> list[float]:
 
 
 def _meteor_in_child(truths: dict[int, Any], texts: dict[int, Any]) -> list[float]:
-    """The corpus's score without each image, and then with all, from METEOR's own statistics."""
+    """The score of the corpus, of it without each image, and of each image alone."""
     from pycocoevalcap.meteor.meteor import Meteor
 
     scorer = Meteor()
     statistics = np.array([scorer._stat(texts[n][0], truths[n]).split() for n in texts], float)
+    alone = statistics.tolist()
     # A row begins with both lengths, and ends with the chunks and both counts of matched words.
     # In a corpus, METEOR counts no chunk for a caption that matches whole and in order.
     statistics[(statistics[:, :2] == statistics[:, -2:]).all(1) & (statistics[:, -3] == 1), -3] = 0
     totals, java = statistics.sum(0), scorer.meteor_p
-    rows = [" ".join(map(str, row)) for row in [*(totals - statistics).tolist(), totals.tolist()]]
+    rows = [" ".join(map(str, row)) for row in [totals, *(totals - statistics), *alone]]
     java.stdin.write(f"EVAL ||| {' ||| '.join(rows)}\n".encode())
     java.stdin.flush()
     return [float(java.stdout.readline()) for _ in rows]

@@ -50,8 +50,9 @@ class Metric:
         return {str(key): self._score(values, corpus, scale) for key, values in named.items()}
 
     def _score(self, result: Any, corpus: Corpus, scale: int) -> Score:
-        if isinstance(result, Score) and result.per_image is not None:
-            return Score(scale * float(result.value), scale * result.per_image)
+        if isinstance(result, Score):
+            arrays = (None if values is None else scale * values for values in result[1:])
+            return Score(scale * float(result.value), *arrays)
         gave, count = f"The metric {self.name} gave", len(corpus.captions)
         cure = "Return a number for each caption, or a dict of such lists."
         result = list(result) if isinstance(result, Iterator) else result
@@ -68,7 +69,8 @@ class Metric:
             where = f" for the caption {corpus.captions[place]!r}" if values.ndim else ""
             value = "NaN" if np.isnan(values.flat[place]) else "infinity"
             raise GraphcapError(f"{gave} {value}{where}. Return finite numbers.")
-        return Score(scale * float(values.mean()), scale * values if values.ndim else None)
+        each = scale * values if values.ndim else None
+        return Score(scale * float(values.mean()), each, each)
 
 
 def find_metrics(metrics: Metrics) -> list[Metric]:

@@ -1,32 +1,33 @@
 import pytest
 
-from graphcap.metrics.grounding import ObjectFinder, distinct_share, grounding_scores
+from graphcap.metrics.grounding import ObjectFinder, distinct_share, grounding
 from graphcap.text.tokenizer import get_tokenizer
 
 LABELS = ["person", "dog", "hot dog", "bus", "elephant", "orange", "cat", "dining table"]
 
 
 @pytest.mark.parametrize(
-    ("caption", "kinds"),
+    ("caption", "names"),
     [
-        ("two women eat hot dogs at a table", ["person", "hot dog", "dining table"]),
+        ("two women eat hot dogs at a table", ["woman", "hot dog", "table"]),
         ("a baby elephant near buses and people", ["elephant", "bus", "person"]),
         ("an orange cat with an orange", ["cat", "orange"]),
         ("a sofa in a room", []),
     ],
 )
-def test_mentions(caption, kinds):
-    assert ObjectFinder(LABELS).mentions(caption.split()) == kinds
+def test_mentions(caption, names):
+    assert ObjectFinder(LABELS).mentions(caption.split()) == names
 
 
 def test_scores():
     captions = ["A man with a dog and a cat.", "A bus.", ""]
-    scores = grounding_scores(captions, [["person", "dog"], ["bus", "person"], ["cat"]], LABELS)
+    scores, invented = grounding(captions, [["person", "dog"], ["bus", "person"], ["cat"]], LABELS)
+    assert invented == [["cat"], [], []]
     assert scores == pytest.approx({"chair_i": 25, "chair_s": 100 / 3, "object_recall": 60})
     assert distinct_share(["a", "a", "b", "c"]) == 75
 
 
 @pytest.mark.parametrize(("name", "recall"), [("unicode", 0), ("latin", 100)])
 def test_labels_are_read_with_the_captions_tokenizer(name, recall):
-    scores = grounding_scores(["ein bar"], [["bär"]], ["bär"], tokenizer=get_tokenizer(name))
+    scores, _ = grounding(["ein bar"], [["bär"]], ["bär"], tokenizer=get_tokenizer(name))
     assert scores["object_recall"] == recall

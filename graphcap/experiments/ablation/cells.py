@@ -15,11 +15,13 @@ from graphcap.experiments.ablation.fingerprints import fingerprint, format_1_fin
 from graphcap.experiments.ablation.grid import System
 from graphcap.experiments.ablation.parts import copied, map_parts, parts_of
 from graphcap.experiments.ablation.scoring import Scoring
+from graphcap.experiments.analysis import Outputs
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.training import train
 from graphcap.metrics.registry import METRICS
 from graphcap.runs.folder import is_run, read_json, read_manifest
 from graphcap.runs.plug_ins import plug_ins
+from graphcap.runs.saved_config import read_whole_config
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import sole_writer, write_json
 from graphcap.runtime.registry import names_code
@@ -42,6 +44,7 @@ class Scored(TypedDict):
     captions_per_second: float
     per_image: dict[str, list[float]]
     captions: list[str]
+    sentences: NotRequired[dict[str, list[float]]]
     plug_ins: NotRequired[dict[str, list[str]]]
     """By a plug-in metric's fingerprint, the keys of its scores."""
 
@@ -107,9 +110,23 @@ class Cell:
         if not (file := self.folder / f"{self.split}.json").exists():
             return None
         result = _read(file, Scored, file)
-        if {len(values) for values in result["per_image"].values()} - {len(result["captions"])}:
+        columns = [*result["per_image"].values(), *result.get("sentences", {}).values()]
+        if set(map(len, columns)) - {len(result["captions"])}:
             raise GraphcapError(f"{file} is damaged. Delete it, and run the command again.")
         return self.scoring.read(dict(result))
+
+    def outputs(self) -> Outputs | None:
+        """What it wrote for each image, if it has finished."""
+        if not (result := self.result()):
+            return None
+        test, captions = CaptionTest([Store(self.data)], self.split), result["captions"]
+        test.read_as(
+            CaptioningConfig.resolve(read_whole_config(self.run)), test.store, test.indices
+        )
+        if (sentences := result.get("sentences")) is None:  # Format 1 kept none.
+            sentences = test.score(captions, self.scoring.metrics.values()).sentences
+        wanted = {key: sentences[key] for key in sentences if key in result["scores"]}
+        return test.outputs(captions, wanted, test.grounding(captions).invented)
 
     def error(self) -> str | None:
         """The last line of its traceback, if it failed."""
@@ -166,13 +183,14 @@ class Cell:
         result: Scored = {
             "metrics": list(self.scoring.metrics),
             "plug_ins": self.scoring.plug_in_keys(scores),
-            "scores": scores.scores | test.grounding(captions),
+            "scores": scores.scores | test.grounding(captions).scores,
             "notes": [*scores.notes, *test.notes, *model.report_names()],
             "parameters": trained["parameters"],
             "training_seconds": trained["seconds"],
             "captions_per_second": len(captions) / seconds,
             "per_image": {key: values.tolist() for key, values in scores.per_image.items()},
             "captions": captions,
+            "sentences": scores.sentences,
         }
         write_json(self.folder / f"{self.split}.json", result)
 

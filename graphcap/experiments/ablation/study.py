@@ -10,23 +10,22 @@ from graphcap.captioning.config import CaptioningConfig
 from graphcap.data.store import Store, read_versioned
 from graphcap.experiments.ablation.cells import Cell
 from graphcap.experiments.ablation.comparison import compare
-from graphcap.experiments.ablation.grid import (
-    Variations,
-    make_systems,
-    parse_variations,
-)
+from graphcap.experiments.ablation.grid import System, Variations, make_systems, parse_variations
 from graphcap.experiments.ablation.scoring import Scoring
 from graphcap.experiments.ablation.workers import complete_cells
+from graphcap.experiments.analysis import Outputs
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.evaluation import stored_recipe
 from graphcap.experiments.overlap import training_overlap
 from graphcap.experiments.request import starting_values
+from graphcap.metrics.per_image import Row
 from graphcap.metrics.registry import Metrics
 from graphcap.presets import preset_values
 from graphcap.runs.base import load_tensors
 from graphcap.runs.folder import WEIGHTS_FILE
 from graphcap.runs.plug_ins import TRAINING_KEYS, plug_ins, require_offered
 from graphcap.runs.saved_config import read_whole_config
+from graphcap.runs.sources import plug_in_files
 from graphcap.runtime.errors import GraphcapError, unknown_name
 from graphcap.runtime.outputs import STUDY, sole_writer, write_json
 from graphcap.runtime.settings import Overrides, override, parse_overrides, split_list
@@ -111,6 +110,30 @@ class Ablation:
         recipes = [stored_recipe(CaptioningConfig.resolve(config), store) for config in configs]
         overlap, notes = training_overlap(store, self.test.indices, runs, recipes)
         return where | result | {"training_overlap": overlap, "notes": result["notes"] + notes}
+
+    def outputs(self, system: System) -> list[Outputs]:
+        """One for each of its finished seeds."""
+        return [own for cell in self.cells if cell.system is system and (own := cell.outputs())]
+
+    def per_image(self) -> list[Row]:
+        """A row for each image of each finished cell."""
+        return [
+            {"system": cell.system.name, "seed": cell.seed} | row
+            for cell in self.cells
+            if (outputs := cell.outputs())
+            for row in outputs.rows
+        ]
+
+    @property
+    def inputs(self) -> list[Path]:
+        """What the study reads, which no output may replace."""
+        named = [name for system in self.systems for name in plug_ins(system.given).values()]
+        return [self.test.store.root, *plug_in_files(*named, [*self.scoring.metrics.values()])]
+
+    def file(self, name: str) -> Path:
+        """The place of a table or page. Off val it names its split, so as to replace none."""
+        path, split = self.out / name, self.test.split
+        return path if split == "val" else path.with_stem(f"{path.stem}-{split}")
 
     def lock(self) -> AbstractContextManager[None]:
         """Guards the study's own files. Each cell has a lock of its own."""

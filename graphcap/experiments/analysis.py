@@ -1,0 +1,26 @@
+"""What a captioner wrote for each image of a split, for error analysis."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from graphcap.data.store import Store
+from graphcap.formats.results import Result
+from graphcap.graph.scene_graph import SceneGraph
+from graphcap.metrics.per_image import Row
+
+
+class Outputs(NamedTuple):
+    store: Store
+    indices: np.ndarray
+    """The store's images, in the order of `rows`."""
+    rows: list[Row]
+    """Each image's id, caption, references, sentence scores and invented objects."""
+    graphs: Callable[[Sequence[int]], list[SceneGraph]]
+    """Gives the graphs that the model read for these positions in `rows`."""
+
+    def results(self) -> list[Row]:
+        """The captions alone, in COCO's results format."""
+        fields = Result.__struct_fields__
+        return [{key: row[key] for key in fields if key in row} for row in self.rows]
