@@ -5,6 +5,7 @@ from typer import Argument, Exit, Option
 
 from graphcap_cli import options, printing
 from graphcap_cli.candidates import print_candidates
+from graphcap_cli.startup import start_torch
 
 if TYPE_CHECKING:
     from graphcap.pipeline import Result
@@ -36,10 +37,8 @@ def caption(
     device: options.Device = None,
 ) -> None:
     """Caption photos or scene graphs."""
+    start_torch()
     from graphcap.commands.caption import caption
-    from graphcap.runtime.devices import reuse_freed_memory
-
-    reuse_freed_memory()
 
     def print_result(result: "Result") -> None:
         if not (output or result.error):

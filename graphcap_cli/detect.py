@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from graphcap_cli import options, printing
+from graphcap_cli.startup import start_torch
 
 if TYPE_CHECKING:
     from graphcap.pipeline import Result
@@ -21,6 +22,7 @@ def detect(
     device: options.Device = None,
 ) -> None:
     """Turn photos into scene graphs."""
+    start_torch()
     from graphcap.commands.caption import detect
 
     def print_result(result: "Result") -> None:

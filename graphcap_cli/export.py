@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from graphcap_cli import options, printing
+from graphcap_cli.startup import start_torch
 
 
 def export(
@@ -15,5 +16,6 @@ def export(
     """Copy a run for sharing: float16 weights, and no checkpoint."""
     import graphcap
 
+    start_torch()
     size = graphcap.export(run, out, relations=relations, overwrite=overwrite)
     printing.output.print(f"Wrote {out} ({size / 1e6:.1f} MB).")

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from graphcap_cli import options, printing
+from graphcap_cli.startup import start_torch
 
 
 def fuse(
@@ -21,6 +22,7 @@ def fuse(
     """Fuse captioners into one run, with weights picked on val."""
     import graphcap
 
+    start_torch()
     result = graphcap.fuse(
         runs,
         data,

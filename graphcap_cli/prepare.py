@@ -4,6 +4,7 @@ from typing import Annotated, Any
 from typer import Exit, Option
 
 from graphcap_cli import options, printing
+from graphcap_cli.startup import start_torch
 
 
 def prepare(
@@ -34,9 +35,7 @@ def prepare(
     import graphcap
 
     if images or relations:  # Work on annotations alone needs no torch.
-        from graphcap.runtime.devices import reuse_freed_memory
-
-        reuse_freed_memory()
+        start_torch()
     summary = graphcap.prepare(
         out,
         graphs=graphs or (),

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from graphcap_cli import options, printing
+from graphcap_cli.startup import start_torch
 
 
 def train(
@@ -20,9 +21,8 @@ def train(
 ) -> None:
     """Train a captioner, a relation model or a detector."""
     import graphcap
-    from graphcap.runtime.devices import reuse_freed_memory
 
-    reuse_freed_memory()
+    start_torch()
     try:
         result = graphcap.train(
             data,

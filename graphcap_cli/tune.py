@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument
 
 from graphcap_cli import options, printing
+from graphcap_cli.startup import start_torch
 
 
 def tune(
@@ -20,6 +21,7 @@ def tune(
     """Pick a run's confidence threshold, or its fusion weight, on val. Saves only a real gain."""
     import graphcap
 
+    start_torch()
     result = graphcap.tune(
         run,
         data,

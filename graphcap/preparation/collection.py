@@ -89,7 +89,10 @@ class Collection:
                 # Imported here, since work on annotations alone needs no torch.
                 from graphcap.preparation.extraction import check_labels
 
-                check_labels(config.relations.model, self._label_counts())
+                records = join.raw_records(self.splits)
+                raw = {item.label for record in records for item in record.objects or ()}
+                labels = {cleaner.objects[label] for label in raw}
+                check_labels(config.relations.model, labels, self._label_counts)
 
     def _label_counts(self) -> Counter[str]:
         """Of the objects as the store will hold them."""

@@ -151,9 +151,15 @@ class Extraction:
             record.objects = None
 
 
-def check_labels(model: str, counts: Counter[str]) -> None:
-    """Warns of object labels that a relation model does not know, and refuses if most are."""
+def check_labels(model: str, labels: set[str], count: Callable[[], Counter[str]]) -> None:
+    """Warns of object labels that a relation model does not know, and refuses if most are.
+
+    `count` goes through all graphs, so it is called only if some of the `labels` are unknown.
+    """
     audit = RelationRun.load(relation_folder(model), "cpu", weights=False).audit
+    if labels.issubset(audit.known.objects):
+        return
+    counts = count()
     label = torch.repeat_interleave(torch.tensor(list(counts.values()), dtype=torch.long))
     audit.add(SceneGraph(label, names=Labels(tuple(counts))))
     for note in audit.notes(strict=True):

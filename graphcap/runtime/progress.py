@@ -39,6 +39,9 @@ def progress_bar(
 
 
 def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    if not sys.stderr.isatty():  # A hidden bar would still cost microseconds an item.
+        yield from items
+        return
     with progress_bar(description, total) as advance:
         for item in items:
             yield item
