@@ -22,6 +22,8 @@ class Progress(msgspec.Struct):
     """Validations since the best."""
     decays: int = 0
     log_bytes: int = 0
+    trackers: dict[str, str | None] = {}
+    """Those that the run logs to, with its id in each."""
 
 
 def save_checkpoint(

@@ -1,10 +1,12 @@
 """The settings of the training loop."""
 
-from typing import Literal
+from importlib.util import find_spec
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
-from graphcap.runtime.settings import Precision, Settings
+from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.settings import Precision, Settings, split_list
 
 
 class TrainConfig(Settings):
@@ -42,6 +44,22 @@ class TrainConfig(Settings):
     """Stop after this many validations without a new best. 0 never stops."""
     checkpoint_every: int = Field(default=500, ge=1)
     """In steps. A checkpoint also follows each validation."""
+    log_to: list[Literal["tensorboard", "wandb", "mlflow"]] | None = Field(None, exclude=True)
+    """Also log to these. It is not saved with the settings, but `--resume` continues the logs."""
+
+    @field_validator("log_to", mode="before")
+    @classmethod
+    def _listed(cls, names: Any) -> Any:
+        return split_list(names.strip("[]")) if isinstance(names, str) else names
+
+    @field_validator("log_to")
+    @classmethod
+    def _installed(cls, names: list[str] | None) -> list[str] | None:
+        for name in names or ():
+            # Their own logs lie in folders of their names, which pass for empty packages.
+            if not getattr(find_spec(name), "origin", None):
+                raise GraphcapError(f"train.log_to needs {name}. Install it: pip install {name}")
+        return names
 
 
 class RunConfig(Settings):

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from graphcap.runs.config import TrainConfig
 from graphcap.runs.folder import LOG_FILE, WEIGHTS_FILE, damaged
 from graphcap.runs.objective import Objective
 from graphcap.runs.optimization import learning_rate, make_optimizer
+from graphcap.runs.trackers import tracking
 from graphcap.runtime.devices import autocast
 from graphcap.runtime.distributed import is_first, rank_and_size, replicated, summed, wait_for_all
 from graphcap.runtime.errors import GraphcapError
@@ -69,8 +70,14 @@ class Trainer:
             self.progress.log_bytes = file.truncate(kept)
 
     def fit(self) -> Progress:
-        with seeded(self.config.seed, self.device):
-            self._train()
+        with ExitStack() as stack:
+            if is_first():
+                known, config = dict(self.progress.trackers), self.objective.run.config
+                self._track = stack.enter_context(tracking(self.folder, config, self.progress))
+                if self.progress.trackers != known:
+                    self._checkpoint()
+            with seeded(self.config.seed, self.device):
+                self._train()
         wait_for_all()
         return self.progress
 
@@ -148,7 +155,7 @@ class Trainer:
                 "or train.precision=fp32."
             )
         rate = self.optimizer.param_groups[0]["lr"]
-        self._write(loss=loss, gradient_norm=norm, learning_rate=rate)
+        self._write("train", loss=loss, gradient_norm=norm, learning_rate=rate)
 
     def _validate(self, scheduled: bool) -> None:
         """Keeps the weights if they are the best so far, or if nothing can judge them."""
@@ -157,7 +164,7 @@ class Trainer:
             self.objective.eval()
             with autocast(self.config.precision, self.device):
                 scores = self.objective.validate()
-            self._write(**scores)
+            self._write("val", **scores)
         best = (progress.best or {}).get(metric)
         improved = metric not in scores or best is None or scores[metric] > best
         if improved:
@@ -173,7 +180,7 @@ class Trainer:
                 f"Epoch {epoch:.3g}, step {progress.step}: val {metric} {scores[metric]:.4g}{mark}"
             )
 
-    def _write(self, **values: float) -> None:
+    def _write(self, split: str, /, **values: float) -> None:
         now = time.perf_counter()
         self.progress.seconds += now - self._clock
         self._clock = now
@@ -185,6 +192,7 @@ class Trainer:
             with (self.folder / LOG_FILE).open("ab") as file:
                 file.write(json.dumps(entry).encode() + b"\n")
                 self.progress.log_bytes = file.tell()
+            self._track({f"{split}/{key}": values[key] for key in values}, self.progress.step)
 
     def _checkpoint(self) -> None:
         if is_first():

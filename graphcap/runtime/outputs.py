@@ -30,6 +30,9 @@ class Layout(NamedTuple):
     folders: tuple[str, ...] = ()
 
 
+EVENTS_FOLDER, EVENTS_SUFFIX = "tensorboard", ".graphcap"
+CARD_FILE, CARD_MARK, CODE_FOLDER = "README.md", "library_name: graphcap", "code"
+
 _STEPS = ("detector", "relations")
 STORE = Layout("store.json", ("images.arrow", "features.f16", "maps.f16"), _STEPS)
 RUN = Layout(
@@ -38,8 +41,10 @@ RUN = Layout(
         *("config.toml", "vocabulary.json", "model.safetensors"),
         *("last.safetensors", "log.jsonl", "trained_on.json"),
     ),
-    (*_STEPS, "members"),
+    (*_STEPS, "members", EVENTS_FOLDER),
 )
+EXPORT = RUN._replace(folders=(*RUN.folders, CARD_FILE, CODE_FOLDER))
+"""A run with its card and its plug-ins' source. Any other README.md in a run is the user's."""
 STUDY = Layout(
     "ablation.json",
     ("results.json", "results.csv", "results.md", "results.tex", "report.html", "cells/*"),
@@ -132,6 +137,11 @@ def own_files(folder: Path, layout: Layout) -> list[Path]:
         else:
             recipe = manifest["recipe"]
             parts = [folder / step for step in _STEPS if step in dict(recipe[step]).values()]
+    files += folder.glob(f"{EVENTS_FOLDER}/*{EVENTS_SUFFIX}")
+    card = folder / CARD_FILE
+    if layout is EXPORT and card.is_file() and CARD_MARK.encode() in card.read_bytes():
+        files += [card, *folder.glob(f"{CODE_FOLDER}/**/*.py")]
+        files += folder.glob(f"{CODE_FOLDER}/**/*.pyc")
     return [marker, *files, *(file for part in parts for file in own_files(part, RUN))]
 
 
