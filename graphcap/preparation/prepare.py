@@ -12,7 +12,7 @@ from graphcap.preparation.collection import Collection, Inputs
 from graphcap.preparation.config import PrepareConfig
 from graphcap.preparation.steps import inherited_recipe, steps_to_run
 from graphcap.presets import load_preset
-from graphcap.runs.folder import carry
+from graphcap.runs.folder import carry, detector_model
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.isolation import isolated
 from graphcap.runtime.launch import place_to_join
@@ -78,6 +78,7 @@ def prepare(
         detector: A Hugging Face model or a detector run, whose detections become the objects.
     """
     changes = ({"boxes": "detected"} if detector else {}) | parse_overrides(overrides)
+    detector = detector and detector_model(detector)
     for key, model in (("detector.model", detector), ("relations.model", relations)):
         changes |= {key: str(model)} if model else {}
     config = PrepareConfig.resolve(load_preset(preset, "prepare") if preset else {}, changes)

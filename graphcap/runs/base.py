@@ -146,13 +146,13 @@ class Run(ABC, Generic[C, M]):
         """The run with its best weights, in eval mode.
 
         Args:
-            folder: A run's folder, or "bundled".
+            folder: A run's folder, "bundled", or an id on the Hugging Face hub.
             device: By default CUDA, if there is one.
             encoder: The plug-in that it was trained with, if any. No code is imported unasked.
             overrides: Config keys. They name its views and transforms too, if those are plug-ins.
             decoder: As `encoder`.
         """
-        folder = files.run_folder(folder)
+        folder = files.run_folder(folder, cls.task)
         saved, changes = read_whole_config(folder), parse_overrides(overrides)
         cls._check_task(folder)
         for kind, part in (("encoder", encoder), ("decoder", decoder)):

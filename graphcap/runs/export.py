@@ -1,6 +1,8 @@
 """`export`: a run as small as it can be, to publish or to bundle."""
 
+import logging
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,18 @@ from graphcap.encoders.registry import ENCODERS
 from graphcap.graph.transforms import VIEWS
 from graphcap.runs import folder as files
 from graphcap.runs.base import load_tensors, read_metadata, read_names, save_tensors
-from graphcap.runs.plug_ins import MODEL_KEYS, plug_ins
+from graphcap.runs.card import write_card
+from graphcap.runs.plug_ins import MODEL_KEYS, at_copies, copy_of, part_names, plug_ins
 from graphcap.runs.recipe import DETECTOR_FOLDER, RELATIONS_FOLDER, Recipe
 from graphcap.runs.saved_config import read_whole_config
+from graphcap.runs.sources import plug_in_source
 from graphcap.runs.tasks import CAPTIONING, FUSION, RELATIONS, find_task
+from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.isolation import isolated
-from graphcap.runtime.outputs import RUN, output_folder, own_files
+from graphcap.runtime.outputs import EXPORT, output_folder, own_files
+from graphcap.runtime.registry import names_code
+
+log = logging.getLogger(__name__)
 
 
 @isolated()
@@ -28,14 +36,15 @@ def export(
     *,
     overwrite: bool = False,
 ) -> int:
-    """Copies a run with float16 weights and without its checkpoint, and returns its bytes.
+    """Copies a run for the Hugging Face hub, or for any other sharing, and returns its bytes.
 
-    `relations` is a relation run that the copy will use on photos. Either may be "bundled".
+    The copy has float16 weights, no checkpoint, a card, and the source of its plug-ins.
+    `relations` is a relation run that it will use on photos.
     """
     run, out = files.run_folder(run), Path(out)
     relations = relations and files.relation_folder(relations)
     manifest = files.read_manifest(run)
-    with output_folder(out, RUN, overwrite=overwrite, inputs=[run, relations]) as draft:
+    with output_folder(out, EXPORT, overwrite=overwrite, inputs=[run, relations]) as draft:
         _check_whole(run)
         files.copy_run(run, draft)
         if relations:
@@ -47,7 +56,41 @@ def export(
         for path in list(draft.rglob(files.WEIGHTS_FILE)):
             if path.parent.name != DETECTOR_FOLDER:  # Features are named after its exact weights.
                 _halve(path)
-    return sum(path.stat().st_size for path in own_files(out, RUN))
+        name, needed = out.resolve().name, dict[str, Any]()
+        for key, value in _copy_plug_ins(run, draft):
+            value = at_copies(value, draft, Path(name))
+            # Each member of a fusion takes its own part from a list with commas.
+            is_new = isinstance(value, str) and value not in needed.setdefault(key, value)
+            needed[key] = f"{needed[key]},{value}" if is_new else needed.get(key, value)
+        write_card(draft, name, needed)
+    return sum(path.stat().st_size for path in own_files(out, EXPORT))
+
+
+def _copy_plug_ins(run: Path, draft: Path) -> Iterator[tuple[str, Any]]:
+    """Copies their source without running it, and yields the settings that loading needs."""
+    members = sorted(run.glob(f"{files.MEMBERS_FOLDER}/*/{files.MANIFEST_FILE}"))
+    for folder in [file.parent for file in members] or [run]:
+        for key, value in plug_ins(read_whole_config(folder)).items():
+            for name in filter(names_code, part_names(value)):
+                _copy_source(name, run, draft)
+            if key in MODEL_KEYS:
+                yield key, value
+
+
+def _copy_source(name: str, run: Path, draft: Path) -> None:
+    """A run that was exported before has its own."""
+    copy = copy_of(name)
+    if not (sources := plug_in_source(f"{run / copy}:" if (run / copy).is_file() else name)):
+        log.warning(
+            f"The copy lacks the source of {name}, so its users must install that. If it is a "
+            "file of yours, export from the folder in which you trained."
+        )
+    for relative, code in sources.items():
+        target = draft / copy.parent / relative
+        if target.exists() and target.read_bytes() != code:
+            raise GraphcapError(f"Two plug-ins of {run} are called {copy.parent.name}. Rename one.")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(code)
 
 
 def _check_whole(run: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
@@ -11,9 +12,10 @@ from msgspec import Struct
 
 from graphcap import __version__
 from graphcap.data.store import read_versioned
+from graphcap.runs.hub import NotOnHub, cached_file, download_run, hub_id
 from graphcap.runs.recipe import RELATIONS_FOLDER, Recipe
 from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.outputs import RUN, own_files, recover, write_json
+from graphcap.runtime.outputs import EVENTS_SUFFIX, RUN, own_files, recover, write_json
 
 T = TypeVar("T")
 
@@ -52,12 +54,36 @@ def member_folder(folder: Path, place: int) -> Path:
     return folder / MEMBERS_FOLDER / str(place)
 
 
-def run_folder(run: str | Path) -> Path:
-    return BUNDLED if str(run) == "bundled" and not Path(run).exists() else Path(run)
+def run_folder(run: str | Path, task: str | None = None) -> Path:
+    """The folder that a run's name stands for: a path, "bundled" or an id on the Hugging Face hub.
+
+    With the `task` "relations", a captioner stands for the relation model that it carries.
+    """
+    folder = Path(run)
+    if str(run) == "bundled" and not is_run(folder):
+        folder = BUNDLED.with_name("parser") if task == "parsing" else BUNDLED
+    elif named := hub_id(run):
+        folder = download_run(*named)
+    carried = folder / RELATIONS_FOLDER
+    return carried if task == "relations" and _is_captioner(folder) and is_run(carried) else folder
+
+
+def _is_captioner(folder: Path) -> bool:
+    return is_run(folder) and read_manifest(folder).task == "captioning"
 
 
 def relation_folder(run: str | Path) -> Path:
-    return BUNDLED / RELATIONS_FOLDER if run_folder(run) is BUNDLED else Path(run)
+    return run_folder(run, "relations")
+
+
+def detector_model(name: str | Path) -> str:
+    """A detector as a recipe names it: a run by its folder, or else a Hugging Face model."""
+    if str(name) == "bundled" and run_folder(name) is BUNDLED:
+        return Recipe.recorded(read_manifest(BUNDLED).recipe, BUNDLED).detector.model
+    if (named := hub_id(name)) and not cached_file(*named, "config.json"):
+        with suppress(NotOnHub):
+            return str(download_run(*named))
+    return str(name)
 
 
 def is_run(path: Path) -> bool:
@@ -98,7 +124,7 @@ def write_manifest(folder: Path, manifest: RunManifest) -> None:
 def copy_run(source: Path, target: Path) -> None:
     """Copies what it takes to use a run: not its checkpoint, nor a user's files or their modes."""
     for file in own_files(source, RUN):
-        if file.name != CHECKPOINT_FILE:
+        if file.name != CHECKPOINT_FILE and file.suffix != EVENTS_SUFFIX:
             copy = target / file.relative_to(source)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)

@@ -1,12 +1,14 @@
 """A run may name code from outside graphcap, which is imported only if the user names it too."""
 
+import re
 import shlex
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.registry import Reference, names_code
+from graphcap.runtime.outputs import CODE_FOLDER
+from graphcap.runtime.registry import Reference, names_code, split_options
 from graphcap.runtime.settings import flatten, split_list
 
 MODEL_KEYS = ("encoder.name", "decoder.name", "view", "second_view", "transforms")
@@ -31,14 +33,34 @@ def require_offered(
 ) -> None:
     """Refuses settings from `run` that name code, unless the user has `offered` those keys."""
     missing = {k: v for k, v in plug_ins(values, keys).items() if k not in set(offered)}
-    if flags := [_flag(key, value) for key, value in missing.items()]:
+    home = run.parents[1] if run.parent.name == "members" else run
+    if flags := [flag(key, at_copies(value, home, home)) for key, value in missing.items()]:
         raise GraphcapError(
             f"{run} was trained with code from outside graphcap, and loading a run never imports "
             f"code by itself. If you trust it, add: {' '.join(flags)}"
         )
 
 
-def _flag(key: str, value: Any) -> str:
+def copy_of(name: str) -> Path:
+    """Where an exported run keeps the file of the plug-in `file.py:Name` or `module:Name`."""
+    place, _, attribute = split_options(name)[0].rpartition(":")
+    file = PureWindowsPath(place).name if place.endswith(".py") else f"{place}.py"
+    return Path(CODE_FOLDER, re.sub(r"\W", "_", attribute), re.sub(r"[/\\]", "_", file))
+
+
+def at_copies(value: Any, run: Path, shown_as: Path) -> Any:
+    """A setting with the run's own copies of its plug-ins, where it has them."""
+
+    def moved(name: str) -> str:
+        if not (names_code(name) and (run / copy_of(name)).is_file()):
+            return name
+        place = split_options(name)[0].rpartition(":")[0]
+        return (shown_as / copy_of(name)).as_posix() + name.removeprefix(place)
+
+    return moved(value) if isinstance(value, str) else list(map(moved, value))
+
+
+def flag(key: str, value: Any) -> str:
     if key == "encoder.name":
         return f"--encoder {shlex.quote(value)}"
     text = value if isinstance(value, str) else f"[{','.join(value)}]"

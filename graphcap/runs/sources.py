@@ -1,4 +1,4 @@
-"""The source code behind a part, so that an ablation notices when it has changed."""
+"""The source code behind a part, for an export, and so that an ablation notices a change."""
 
 import ast
 import dis
@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from hashlib import blake2b
+from importlib.machinery import PathFinder
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -55,6 +56,26 @@ def plug_in_files(*values: Any) -> set[Path]:
                 with suppress(SyntaxError):  # Importing it will say so.
                     _with_neighbours(file, found)
     return found
+
+
+def plug_in_source(name: str) -> dict[Path, bytes]:
+    """The files that make `file.py:Name` or `module:Name` work anywhere, read without running them.
+
+    Paths are relative. An installed library has none, nor has a script or a notebook.
+    """
+    place, _, attribute = split_options(name)[0].rpartition(":")
+    if not place.endswith(".py"):
+        spec = PathFinder.find_spec(top := place.partition(".")[0], [str(Path.cwd()), *sys.path])
+        origin = Path(spec.origin or "") if spec and top not in ("__main__", "graphcap") else Path()
+        if origin.suffix != ".py" or {"site-packages", "dist-packages"} & set(origin.parts):
+            return {}
+        if origin.name == "__init__.py":  # A file beside the package lets it be named as a file.
+            files = origin.parent.rglob("*.py")
+            package = {file.relative_to(origin.parents[1]): file.read_bytes() for file in files}
+            return package | {Path(f"{place}.py"): f"from {place} import {attribute}\n".encode()}
+        place = str(origin)
+    folder = Path(place).parent
+    return {file.relative_to(folder): file.read_bytes() for file in plug_in_files(f"{place}:")}
 
 
 def source_digest(registry: Registry, name: str) -> str:
