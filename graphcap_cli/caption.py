@@ -1,8 +1,9 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from graphcap.runtime.errors import GraphcapError
 from graphcap_cli import options, printing
 from graphcap_cli.candidates import print_candidates
 from graphcap_cli.startup import start_torch
@@ -11,9 +12,15 @@ if TYPE_CHECKING:
     from graphcap.pipeline import Result
 
 
+@options.with_pipeline
 def caption(
-    inputs: Annotated[list[Path], Argument(help="Photos, folders of photos, or graph files.")],
-    model: options.Model = None,
+    inputs: Annotated[
+        list[Path] | None, Argument(help="Photos, folders of photos, or graph files.")
+    ] = None,
+    graph: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help='A graph such as "(woman, feed, giraffe)". Repeatable.'),
+    ] = None,
     output: Annotated[Path | None, Option(help="Write COCO's results format here.")] = None,
     report: Annotated[
         Path | None, Option(help="Write an HTML page with the attention here.")
@@ -29,25 +36,26 @@ def caption(
         list[str] | None,
         Option(metavar="CAPTION", help="Give this caption's log-probability. Repeatable."),
     ] = None,
-    detector: options.Detector = None,
-    relations: options.Relations = None,
-    encoder: options.Encoder = None,
-    overrides: options.Set = None,
     overwrite: options.Overwrite = False,
-    device: options.Device = None,
+    as_json: options.Json = False,
+    **pipeline: Any,
 ) -> None:
     """Caption photos or scene graphs."""
+    if not (inputs or graph):
+        raise GraphcapError("There is nothing to caption. Give photos, graph files or --graph.")
     start_torch()
     from graphcap.commands.caption import caption
+    from graphcap.graph.scene_graph import SceneGraph
+
+    written = [SceneGraph.from_text(text).update({"image_id": text}) for text in graph or ()]
 
     def print_result(result: "Result") -> None:
-        if not (output or result.error):
+        if not (output or as_json or result.error):
             printing.print_result(result, with_graph=result.is_photo)
             print_candidates(result)
 
     results = caption(
-        inputs,
-        model=model,
+        [*(inputs or ()), *written],
         output=output,
         report=report,
         n_best=n_best,
@@ -55,15 +63,16 @@ def caption(
         temperature=temperature,
         seed=seed,
         given=given or (),
-        detector=detector,
-        relations=relations,
-        encoder=encoder,
-        overrides=overrides or (),
         overwrite=overwrite,
-        device=device,
         on_result=print_result,
         keep_graphs=False,
+        **pipeline,
     )
+    if as_json:
+        asked = {"candidates": n_best, "samples": samples, "given": given}
+        lists = [key for key in asked if asked[key]]
+        captions = [result.entry(lists) for result in results if not result.error]
+        printing.print_json({"captions": captions, "broken_photos": printing.broken(results)})
     sound = sum(not result.error for result in results)
     if output:
         printing.messages.print(f"Wrote {sound:,} captions to {output}.")

@@ -1,7 +1,10 @@
 """Options that several commands share."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -21,7 +24,9 @@ Detector = Annotated[
     str | None, Option(help="A Hugging Face detection model, its folder, or a detector run.")
 ]
 Relations = Annotated[str | None, Option(help="A relation run, or 'bundled', to predict edges.")]
-Model = Annotated[str | None, Option(help="A captioning run. By default, the bundled model.")]
+Model = Annotated[
+    str | None, Option(help="A captioning run's folder or hub id. By default, 'bundled'.")
+]
 Preset = Annotated[str | None, Option(help="A name from `graphcap presets`, or a TOML file.")]
 Init = Annotated[Path | None, Option(help="Start from the best weights of this run, or 'bundled'.")]
 Metrics = Annotated[
@@ -33,3 +38,26 @@ Values = Annotated[
 ]
 
 DEFAULT_METRICS = "bleu,meteor,rouge,cider"
+
+_OF_PIPELINE = {
+    "model": Model,
+    "detector": Detector,
+    "relations": Relations,
+    "encoder": Encoder,
+    "overrides": Set,
+    "device": Device,
+}
+
+
+def with_pipeline(command: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command the options of `Pipeline`. Those that are set come in its `**` parameter."""
+
+    @wraps(command)
+    def call(**values: Any) -> None:
+        command(**{k: v for k, v in values.items() if v is not None or k not in _OF_PIPELINE})
+
+    *own, _ = signature(command).parameters.values()
+    for name, kind in _OF_PIPELINE.items():
+        own.append(Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+    vars(call)["__signature__"] = signature(command).replace(parameters=own)
+    return call

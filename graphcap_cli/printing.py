@@ -144,6 +144,10 @@ def print_result(result: "Result", with_graph: bool) -> None:
         console.print(Text.assemble((f"  {title}".ljust(_INDENT), "dim"), text))
 
 
+def broken(results: Iterable["Result"]) -> list[str]:
+    return [str(result.photo) for result in results if result.error]
+
+
 def _scored(name: str, score: float) -> str:
     return name if score == 1 else f"{name} ({score:.2f})"
 

@@ -2,24 +2,22 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from graphcap.data.graphs import graph_to_record
 from graphcap.formats.coco import coco_graphs
-from graphcap.pipeline import Pipeline, Result
+from graphcap.pipeline import Pipeline, PipelineOptions, Result
 from graphcap.pipeline.inputs import Input, files_read
 from graphcap.report.page import MAX_IMAGES, card, render_page
 from graphcap.report.results import write_captions
 from graphcap.runs.sources import plug_in_files
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import check_file, output_file, write_json
-from graphcap.runtime.settings import Overrides
 
 
 def caption(
     inputs: Input | Iterable[Input],
     *,
-    model: str | Path | None = None,
     output: str | Path | None = None,
     report: str | Path | None = None,
     n_best: int | None = None,
@@ -27,14 +25,10 @@ def caption(
     temperature: float = 1.0,
     seed: int = 0,
     given: str | Sequence[str] = (),
-    detector: str | Path | None = None,
-    relations: str | Path | None = None,
-    encoder: Any = None,
-    overrides: Overrides = (),
     overwrite: bool = False,
-    device: str | None = None,
     on_result: Callable[[Result], None] = lambda result: None,
     keep_graphs: bool = True,
+    **options: Unpack[PipelineOptions],
 ) -> list[Result]:
     """Captions photos, graph files or graphs. See `Pipeline` and its `stream` for most options.
 
@@ -48,8 +42,9 @@ def caption(
     if output and report and Path(output).resolve() == Path(report).resolve():
         raise GraphcapError(f"--output and --report both name {output}. Give each its own file.")
     inputs = _listed(inputs)
-    check_outputs([output, report], inputs, detector, encoder, overwrite=overwrite)
-    pipeline = Pipeline(model, detector, relations, encoder, overrides, device)
+    models = options.get("detector"), options.get("encoder")
+    check_outputs([output, report], inputs, *models, overwrite=overwrite)
+    pipeline = Pipeline(**options)
     results, cards = [], list[dict[str, Any]]()
     for result in pipeline.stream(
         inputs, n_best=n_best, samples=samples, temperature=temperature, seed=seed, given=given
@@ -77,27 +72,27 @@ def detect(
     photos: Input | Iterable[Input],
     *,
     output: str | Path | None = None,
-    model: str | Path | None = None,
-    detector: str | Path | None = None,
-    relations: str | Path | None = None,
-    encoder: Any = None,
-    overrides: Overrides = (),
     overwrite: bool = False,
-    device: str | None = None,
     on_result: Callable[[Result], None] = lambda result: None,
+    **options: Unpack[PipelineOptions],
 ) -> list[Result]:
     """The graphs that `caption` would read of photos. `output` gets them in COCO's style."""
     photos = _listed(photos)
-    check_outputs([output], photos, detector, encoder, overwrite=overwrite)
-    pipeline, results = Pipeline(model, detector, relations, encoder, overrides, device), []
+    models = options.get("detector"), options.get("encoder")
+    check_outputs([output], photos, *models, overwrite=overwrite)
+    pipeline, results = Pipeline(**options), []
     for result in pipeline.stream_graphs(photos):
         on_result(result)
         results.append(result)
     if output:
-        records = (graph_to_record(r.graph, r.record) for r in results if not r.error)
         with output_file(Path(output), overwrite=overwrite) as draft:
-            write_json(draft, coco_graphs(records))
+            write_json(draft, graph_document(results))
     return results
+
+
+def graph_document(results: Iterable[Result]) -> dict[str, Any]:
+    """The graphs of photos, in COCO's style."""
+    return coco_graphs(graph_to_record(r.graph, r.record) for r in results if not r.error)
 
 
 def check_outputs(

@@ -1,6 +1,6 @@
 """`Pipeline`, and photos or files into graphs."""
 
-from graphcap.pipeline.pipeline import Pipeline
+from graphcap.pipeline.pipeline import Pipeline, PipelineOptions
 from graphcap.pipeline.result import Result
 
-__all__ = ["Pipeline", "Result"]
+__all__ = ["Pipeline", "PipelineOptions", "Result"]

@@ -1,14 +1,14 @@
 """Photos or graphs in, captions out."""
 
 import logging
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from PIL import Image
 
@@ -23,7 +23,7 @@ from graphcap.pipeline.builder import GraphBuilder
 from graphcap.pipeline.inputs import Input, expand, photo_records
 from graphcap.pipeline.request import Request
 from graphcap.pipeline.result import Batches, GraphsOf, Result
-from graphcap.runs.folder import BUNDLED
+from graphcap.runs.folder import BUNDLED, detector_model
 from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import GraphcapError, some
 from graphcap.runtime.isolation import isolated, isolated_steps
@@ -43,11 +43,22 @@ class _Batch(NamedTuple):
     graphs: list[SceneGraph]
 
 
+class PipelineOptions(TypedDict, total=False):
+    """The arguments of `Pipeline`, for the commands that make one."""
+
+    model: str | Path | None
+    detector: str | Path | None
+    relations: str | Path | None
+    encoder: Any
+    overrides: Overrides
+    device: str | None
+
+
 class Pipeline:
     """`Pipeline()("photo.jpg").caption`.
 
     Args:
-        model: A captioning run, or "bundled", which is the default.
+        model: A captioning run's folder or hub id, or "bundled", which is the default.
         detector: A Hugging Face detection model or a detector run, in place of the model's own.
         relations: A relation run, or "bundled", in place of the model's own.
         encoder: The `file.py:Class` or `module:Class` that the run was trained with, if any.
@@ -67,6 +78,7 @@ class Pipeline:
         changes = parse_overrides(overrides)
         steps = {k: changes.pop(k) for k in [*changes] if k.startswith(("detector.", "relations."))}
         self.model = Ensemble.load(model or BUNDLED, device, encoder, changes)
+        detector = detector and detector_model(detector)
         self.recipes = [
             _photo_recipe(run).changed(steps).with_detector(detector).with_relations(relations)
             for run in self.model.members
@@ -176,7 +188,10 @@ class Pipeline:
         audits, waiting = [run.audit for run in self.model.members], deque[_Batch]()
         for audit in audits:
             audit.notes()  # Forgets a stream that was left unfinished.
+        unread = Counter[str]()
         for results, graphs in batches:
+            if not predicted:
+                unread.update(self._unread(graphs[0]))
             with isolated():
                 waiting.append(_Batch(results, self.model.accept(graphs) if graphs else []))
             while waiting and not any(audit.mostly_unknown(predicted) for audit in audits):
@@ -184,6 +199,21 @@ class Pipeline:
         for audit in audits:
             for note in audit.notes(strict=True, predicted=predicted):
                 log.warning(note)
+        for kind, count in (+unread).items():
+            log.warning(
+                f"This model reads no {kind}, so the captions ignore the {count:,} that the "
+                "graphs have. Give a --model that reads them."
+            )
+
+    def _unread(self, graph: SceneGraph) -> dict[str, int]:
+        """How many of a batch's relations and attributes no member reads."""
+        members = self.model.members
+        reads_relations = any(run.uses_relations for run in members)
+        reads_attributes = any(run.config.nodes.attributes for run in members)
+        return {
+            "relations": 0 if reads_relations else len(graph.edge_type),
+            "attributes": 0 if reads_attributes else len(graph.attribute_type),
+        }
 
     def _captioned(self, batches: Iterator[_Batch], request: Request) -> Iterator[Result]:
         uncaptioned = defaultdict[str, list[str]](list)
@@ -252,13 +282,15 @@ class Pipeline:
     def _with_relations(
         self, batch: SceneGraph, records: Sequence[ImageRecord], member: int
     ) -> SceneGraph:
-        """Predicts them for the images that have none annotated."""
-        if not (lacking := [n for n, record in enumerate(records) if record.relations is None]):
+        """Predicts them for the images that have boxes, and no relations annotated."""
+        lacking = [n for n, record in enumerate(records) if record.relations is None]
+        boxed = (records[n] for n in lacking if any(any(o.box) for o in records[n].objects or ()))
+        if (example := next(boxed, None)) is None:
             return batch
         relations = self.builders[member].relations
         if relations is None or relations.uses_pixels:
             raise GraphcapError(
-                f"This model reads relations, and image {records[lacking[0]].image_id} has none "
+                f"This model reads relations, and image {example.image_id} has none "
                 "annotated. Give a graph file with relations, or the photo."
             )
         if len(lacking) == len(records):

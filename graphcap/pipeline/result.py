@@ -1,5 +1,6 @@
 """What a `Pipeline` gives for one image."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 
 from graphcap.captioning.generation import Candidate
 from graphcap.formats.records import ImageId, ImageRecord
+from graphcap.formats.results import result_entry
 from graphcap.graph.pruning import Pruning, prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.vision.photos import Photo
@@ -83,6 +85,24 @@ class Result:
     def name(self) -> str:
         return str(self.record.file_name if self.is_photo else self.image_id)
 
+    def entry(self, lists: Sequence[str] = ()) -> dict[str, Any]:
+        """In COCO's results format, with those of "candidates", "samples" and "given" listed."""
+        name, coco_id = self.record.file_name, self.record.coco_id
+        entry = result_entry(self.image_id, self.caption, file_name=name, coco_id=coco_id)
+        if self.is_photo:
+            entry["file_name"] = name
+        if lists:
+            entry["log_prob"] = _rounded(self.log_prob)
+        for key in lists:
+            pairs = getattr(self, key)
+            entry[key] = [{"caption": text, "log_prob": _rounded(value)} for text, value in pairs]
+        return entry
+
     def without_graph(self) -> "Result":
         """For keeping many results, since a graph may hold region features."""
         return replace(self, inputs=())
+
+
+def _rounded(log_prob: float | None) -> float | None:
+    """JSON has no infinity."""
+    return None if log_prob is None or math.isinf(log_prob) else round(log_prob, 4)

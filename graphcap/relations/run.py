@@ -90,8 +90,11 @@ class RelationRun(Run[RelationConfig, RelationModel]):
             self.check_features(store, indices)
 
     def read(self, store: Store, indices: np.ndarray) -> tuple[SceneGraph, Tensor | None]:
+        """The images' objects that have boxes, and their feature maps."""
         maps = read_maps(store, indices) if self.uses_pixels else None
-        return read_batch(store, indices, self.uses_pixels), maps
+        graph = read_batch(store, indices, self.uses_pixels)
+        boxed = graph.box.any(1)
+        return graph if boxed.all() else graph.subgraph(boxed), maps
 
     @torch.no_grad()
     def predict(
@@ -138,7 +141,14 @@ class RelationRun(Run[RelationConfig, RelationModel]):
     def relate(
         self, graph: SceneGraph, maps: Tensor | None = None, refine: bool = False
     ) -> SceneGraph:
-        """The batch with predicted edges in place of its own, at most `MAX_RELATIONS` a graph."""
+        """The batch with predicted edges in place of its own, at most `MAX_RELATIONS` a graph.
+
+        A node without a box gets none, and the model never sees it.
+        """
+        if not (refine or (boxed := graph.box.any(1)).all()):
+            found = self.relate(graph.subgraph(boxed), maps)
+            edges = boxed.nonzero()[:, 0][found.edge_index], found.edge_type
+            return graph.with_edges(*edges, found.names.predicates, found.edge_score)
         self.audit.add(graph)
         # The LSTMs' steps are fastest over many graphs, which a narrow model has the memory for.
         chunks = 2 + (1 << 14) // max(self.config.model.pair_width, 256)

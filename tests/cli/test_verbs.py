@@ -11,6 +11,7 @@ from toy import TINY
 
 import graphcap
 from graphcap import GraphcapError
+from graphcap.pipeline import PipelineOptions
 from graphcap.runs.saved_config import read_whole_config
 from graphcap_cli.app import app
 
@@ -41,7 +42,10 @@ def test_a_command_is_a_function_with_its_flags(command):
         assert all(getattr(graphcap, f"list_{name}")().values())
         return
     flags = inspect.signature(command.callback).parameters.keys() - {"as_json"}
-    assert flags <= inspect.signature(getattr(graphcap, name)).parameters.keys()
+    arguments = {*inspect.signature(getattr(graphcap, name)).parameters}
+    if "options" in arguments:  # A --graph is one of the `inputs`.
+        arguments |= {*PipelineOptions.__annotations__, "graph"}
+    assert flags <= arguments
 
 
 def test_all_that_is_exported_exists():
