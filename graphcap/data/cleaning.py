@@ -7,9 +7,9 @@ from pathlib import Path
 
 from pydantic import Field
 
-from graphcap.formats.lists import clean_name, read_aliases, read_label_list
-from graphcap.formats.records import ImageRecord, Object, Relation
-from graphcap.graph.labels import UNLABELLED
+from graphcap.formats.lists import read_aliases, read_label_list
+from graphcap.formats.records import NO_BOX, ImageRecord, Object, Relation
+from graphcap.graph.labels import UNLABELLED, clean_name
 from graphcap.runtime.errors import GraphcapError, some
 from graphcap.runtime.settings import Settings
 
@@ -119,7 +119,8 @@ class Cleaner:
                 tally["objects dropped: unnamed, or cut from the vocabulary"] += 1
                 continue
             x0, y0, x1, y1 = item.box
-            if not (0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height):
+            is_inside = 0 <= x0 < x1 <= width and 0 <= y0 < y1 <= height
+            if not is_inside and (item.box != NO_BOX or label == UNLABELLED):
                 item.box = x0, y0, x1, y1 = max(x0, 0), max(y0, 0), min(x1, width), min(y1, height)
                 if x0 >= x1 or y0 >= y1:
                     tally["objects dropped: the box has no area inside the image"] += 1

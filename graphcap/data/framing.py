@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphcap.data.merging import settle_sizes
-from graphcap.formats.boxes import UNIT, Size, boxes_of, count_overruns, size_of
+from graphcap.formats.boxes import UNIT, Size, boxes_of, count_overruns, has_boxes, size_of
 from graphcap.formats.orientation import turn_upright, upright_box
 from graphcap.formats.records import VISUAL_GENOME, Context, ImageRecord, PhotoSize
 from graphcap.runtime.errors import GraphcapError, some
@@ -112,7 +112,7 @@ class Framing:
     ) -> Size:
         """Brings the boxes of an image's parts, from these files, to one upright size."""
         boxed = [
-            (part, origin) for part, origin in zip(parts, origins, strict=True) if part.objects
+            (part, origin) for part, origin in zip(parts, origins, strict=True) if has_boxes(part)
         ]
         unsettled = [(part, origin) for part, origin in boxed if not part.is_upright]
         if not (path and unsettled and (photo := self._photo_size(path))):
@@ -138,7 +138,9 @@ class Framing:
     def _survey(self, origin: str) -> _Survey:
         if origin not in self._surveys:
             found = (
-                (r, path, self._photo_size(path)) for r, path in self._pictured(origin) if r.objects
+                (r, path, self._photo_size(path))
+                for r, path in self._pictured(origin)
+                if has_boxes(r)
             )
             self._surveys[origin] = _Survey([_Sighting.of(r, p, h) for r, p, h in found if h])
         return self._surveys[origin]

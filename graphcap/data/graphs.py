@@ -27,7 +27,7 @@ def records_to_batch(records: Sequence[ImageRecord], *, features: bool = True) -
     ptr = list(accumulate((len(record.objects or ()) for record in records), initial=0))
     objects = [item for record in records for item in record.objects or ()]
     edges = [(at, r) for at, one in zip(ptr, records, strict=False) for r in one.relations or ()]
-    sizes = np.repeat([[record.width, record.height] * 2 for record in records], np.diff(ptr), 0)
+    sizes = np.repeat(_sizes(records), np.diff(ptr), 0)
     fields = {
         "score": torch.tensor([float(item.score) for item in objects]),
         "edge_score": torch.tensor([float(relation.score) for _, relation in edges]),
@@ -50,10 +50,15 @@ def records_to_batch(records: Sequence[ImageRecord], *, features: bool = True) -
     return SceneGraph.batched(graph.fields(), graph.names, torch.tensor(ptr))
 
 
+def _sizes(records: Sequence[ImageRecord]) -> list[list[float]]:
+    """[records, 4]: the factors of boxes in 0..1. A graph without boxes may have no size."""
+    return [[record.width or 1, record.height or 1] * 2 for record in records]
+
+
 def objects_of(graphs: SceneGraph, records: Sequence[ImageRecord]) -> list[list[Object]]:
     """Each graph's objects, in the pixels of its record."""
     batch, ptr = graphs.membership()
-    sizes = torch.tensor([[r.width, r.height] * 2 for r in records], dtype=torch.double)
+    sizes = torch.tensor(_sizes(records), dtype=torch.double)
     boxes = map(tuple, (graphs.box * sizes[batch]).tolist())
     nodes = zip(graphs.object_names(), boxes, graphs.score.tolist(), strict=True)
     objects = [Object(label, box, score=score) for label, box, score in nodes]

@@ -22,7 +22,7 @@ from graphcap.formats.file_names import (
     normal_path,
     tails,
 )
-from graphcap.formats.records import BARE, COCO, PHOTO, VISUAL_GENOME, ImageId, ImageRecord
+from graphcap.formats.records import BARE, COCO, ITEM, PHOTO, VISUAL_GENOME, ImageId, ImageRecord
 from graphcap.runtime.errors import GraphcapError
 
 Key = tuple[str, ImageId]
@@ -49,6 +49,8 @@ Images = dict[Key, tuple[Part, ...]]
 
 def group_parts(parts: Sequence[Part]) -> Images:
     """Each image's parts. Their order decides the order of the result, and nothing else."""
+    items = [part for part in parts if part.source == ITEM]
+    parts = [part for part in parts if part.source != ITEM]
     disown_namesakes(parts)
     images: Images = {}
     for group in _by_name(parts):
@@ -57,11 +59,18 @@ def group_parts(parts: Sequence[Part]) -> Images:
     for part in parts:
         if part.coco_id is not None and part.position not in named:
             _add(images, (COCO, part.coco_id), [part])
+    uses = Counter[ImageId]()
+    for part in items:  # Each file may count its own from 1.
+        own = part.image_id
+        while (ITEM, part.image_id) in images:
+            uses[own] += 1
+            part.image_id = f"{own}:{uses[own]}"
+        images[ITEM, part.image_id] = (part,)
     bare = [part for part in parts if part.is_bare]
     for key, part in list(_by_id(bare, images)):
         _add(images, key, [part])
     _refuse_other_photos(images)
-    return _with_short_ids(images) if named or bare else images
+    return _with_short_ids(images) if named or bare or items else images
 
 
 def longest_name(parts: Iterable[Identity | ImageRecord]) -> str | None:

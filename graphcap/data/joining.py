@@ -18,8 +18,23 @@ from graphcap.data.merging import (
 from graphcap.data.spool import Spool
 from graphcap.data.store import Annotation, Store, is_store
 from graphcap.formats.file_names import escape_path
-from graphcap.formats.recognition import BOTTOM_UP, IMAGE_DATA, Format, image_data_among, recognise
-from graphcap.formats.records import COCO, VISUAL_GENOME, Context, ImageRecord
+from graphcap.formats.recognition import (
+    BOTTOM_UP,
+    CAPTION_TABLE,
+    GRAPH_TABLE,
+    IMAGE_DATA,
+    Format,
+    image_data_among,
+    recognise,
+)
+from graphcap.formats.records import (
+    COCO,
+    VISUAL_GENOME,
+    Context,
+    ImageRecord,
+    split_in_name,
+    split_named,
+)
 from graphcap.formats.source import Input, Source
 from graphcap.formats.visual_genome import read_image_data
 from graphcap.runtime.errors import GraphcapError
@@ -50,13 +65,21 @@ class Join:
         # Weakly, or a cycle would keep the input stores mapped until it is collected.
         self._framing = Framing(context, partial(Join._pictured, weakref.proxy(self)))
         self._parts: list[Part] = []
+        self._tables: set[tuple[Path, str | None]] = set()
         self._coverages: list[_Coverage] = []
 
     @cached_property
     def images(self) -> Images:
         """Each image's parts, once all records are added."""
         self._check_image_data_is_used()
+        self.context.columns.check_used()
         return group_parts(self._parts)
+
+    @property
+    def graphs_from_captions(self) -> bool:
+        """Whether any graphs were written or parsed from the captions that they come with."""
+        inherited = (store.manifest.graphs_from_captions for store in self.stores)
+        return self.context.graphs_from_captions or any(inherited)
 
     def _check_image_data_is_used(self) -> None:
         stores, given = {str(store.root) for store in self.stores}, self.context.image_data
@@ -71,29 +94,39 @@ class Join:
 
     def read(self, paths: Sequence[Input], holds: str) -> None:
         """Reads files that hold `holds`: "graphs" or "captions"."""
-        sources = (source for path in paths for source in Source.all_in(path))
+        sources = [source for path in paths for source in Source.all_in(path)]
         self.context.image_data = image_data_among(sources) or self.context.image_data
+        are_splits = len(set(map(_split_of, sources)) - {None}) > 1
         for path in paths:
             if holds == "graphs" and not isinstance(path, Source) and is_store(Path(path)):
                 self._read_store(Store(path))
                 continue
             found: list[Format] = []
             for source in Source.all_in(path):
-                found.append(recognise(source))
-                if found[-1].holds == holds and found[-1] is not IMAGE_DATA:
-                    self._read_file(source, found[-1])
+                found.append(kind := recognise(source, self.context.columns, wanted=holds))
+                if kind.holds == holds and kind is not IMAGE_DATA:
+                    # One caption file's name says little: val2014 is mostly trained on.
+                    is_split = kind.name == GRAPH_TABLE or (
+                        kind.name == CAPTION_TABLE and are_splits
+                    )
+                    self._read_file(source, kind, _split_of(source) if is_split else None)
             if all(kind.holds != holds for kind in found):
                 raise GraphcapError(
                     f"{path} holds {found[0].name}, not {holds}. Give it as --{found[0].holds}."
                 )
 
-    def _read_file(self, source: Source, kind: Format) -> None:
+    def _read_file(self, source: Source, kind: Format, split: str | None) -> None:
+        if kind.is_captioned or kind.name in (GRAPH_TABLE, CAPTION_TABLE):  # Items never merge.
+            if (place := (source.path.resolve(), source.member)) in self._tables:
+                return
+            self._tables.add(place)
         coverage = _Coverage(source.name)
         annotated_by = (len(self._coverages),)
         self._coverages.append(coverage)
         self.files.append((source.name, kind.name))
         origin = str(source)
         for record in track(kind.read(source, self.context), f"Reading {source.name}"):
+            record.split = record.split or split
             if record.relations is not None and record.objects is not None:
                 record.annotated_by = annotated_by
                 coverage.predicates.update([relation.predicate for relation in record.relations])
@@ -223,6 +256,12 @@ class Join:
         if record.relations:
             lost = "no region overlaps an end"
             record.relations = self.cleaner.clean_relations(record.relations, places, lost)
+
+
+def _split_of(table: Source) -> str | None:
+    """As in `dev.csv`, or Hugging Face's `train/metadata.jsonl`."""
+    is_metadata = table.name.startswith("metadata.")
+    return split_named(table.folder_name) if is_metadata else split_in_name(table.name)
 
 
 def _precedence(part: ImageRecord) -> tuple[bool, bool]:

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from graphcap.formats.boxes import (
-    GUESSED_SIZES,
     UNIT,
     Size,
+    believable_size,
     boxes_of,
     count_overruns,
     extent,
+    has_boxes,
     rescale,
     size_of,
 )
-from graphcap.formats.lists import clean_name
-from graphcap.formats.records import VISUAL_GENOME, Box, ImageRecord, Object
+from graphcap.formats.records import NO_BOX, VISUAL_GENOME, Box, ImageRecord, Object
+from graphcap.graph.labels import clean_name
 from graphcap.graph.overlaps import pairwise_iou
 
 SAME_OBJECT_IOU = 0.7
@@ -32,7 +33,7 @@ def settle_sizes(
     """
     known = next(filter(None, map(size_of, parts)), photo_size)
     origins: dict[object, list[ImageRecord]] = {}
-    for part in sorted(parts, key=lambda part: not part.objects):
+    for part in sorted(parts, key=lambda part: not has_boxes(part)):
         origins.setdefault((part.source, part.image_id), []).append(part)
     size: Size | None = None
     for group in origins.values():
@@ -41,8 +42,8 @@ def settle_sizes(
             own = size_of(part) or recorded
             if (part.width, part.height) == UNIT:
                 rescale(part, UNIT, own := known or UNIT)
-            elif part.objects:
-                own = _believable_size(part, group, own, photo_size, tally)
+            elif has_boxes(part):
+                own = _size_of_boxes(part, group, own, photo_size, tally)
             if size is None:
                 size = own or photo_size
             elif own and own != size:
@@ -50,7 +51,7 @@ def settle_sizes(
     return size or (0, 0)
 
 
-def _believable_size(
+def _size_of_boxes(
     part: ImageRecord,
     group: list[ImageRecord],
     recorded: Size | None,
@@ -60,21 +61,11 @@ def _believable_size(
     """Visual Genome records some sizes wrongly, and there the boxes and the photo decide."""
     if recorded and part.source != VISUAL_GENOME:
         return recorded
-    boxes, counted = boxes_of(*group), part is group[0]
-
-    def fits(size: Size) -> bool:
-        return count_overruns(boxes, size) <= max(1, len(boxes) // 5)
-
+    boxes, counts = boxes_of(*group), tally if part is group[0] else Counter()
     if photo_size and (recorded is None or _is_other_photo(photo_size, recorded, boxes)):
-        tally["sizes replaced: taken from the photo"] += counted
+        counts["sizes replaced: taken from the photo"] += 1
         return photo_size
-    if recorded and fits(recorded):
-        return recorded
-    if recorded and fits(recorded[::-1]):
-        tally["sizes replaced: width and height were swapped"] += counted
-        return recorded[::-1]
-    tally[GUESSED_SIZES] += counted
-    return extent(boxes)
+    return believable_size(boxes, recorded, counts)
 
 
 def _is_other_photo(photo: Size, recorded: Size, boxes: list[Box]) -> bool:
@@ -111,6 +102,23 @@ def match_boxes(
     return places
 
 
+def _match_names(objects: Sequence[Object], targets: Sequence[Object]) -> list[int | None]:
+    """Each object's place among `targets` where one of the two has no box, and names can tell."""
+    places: list[int | None] = [None] * len(objects)
+    if all(item.box != NO_BOX for item in (*objects, *targets)):
+        return places
+    namesakes: dict[str, tuple[list[int], list[int]]] = {}
+    for side, items in enumerate((objects, targets)):
+        for place, item in enumerate(items):
+            namesakes.setdefault(clean_name(item.label), ([], []))[side].append(place)
+    for own, others in (pair for pair in namesakes.values() if len(pair[0]) == len(pair[1])):
+        for place, other in zip(own, others, strict=True):
+            boxes = objects[place].box, targets[other].box
+            if boxes.count(NO_BOX) >= min(len(own), 2):
+                places[place] = other
+    return places
+
+
 def merge_graph(base: ImageRecord, part: ImageRecord, tally: Counter[str]) -> None:
     """Adds `part` to `base`. Objects are the same by id, or else by label and overlap."""
     base.objects = objects = base.objects or []
@@ -123,14 +131,17 @@ def merge_graph(base: ImageRecord, part: ImageRecord, tally: Counter[str]) -> No
         for item in incoming
     ]
     strangers = [item for item, place in zip(incoming, by_id, strict=True) if place is None]
-    by_box = iter(match_boxes(strangers, objects, SAME_OBJECT_IOU, same_label=True))
+    by_box = match_boxes(strangers, objects, SAME_OBJECT_IOU, same_label=True)
+    matches = zip(by_box, _match_names(strangers, objects), strict=True)
+    by_look = (named if boxed is None else boxed for boxed, named in matches)
     places = []
     for item, place in zip(incoming, by_id, strict=True):
-        if place is None and (place := next(by_box)) is None:
+        if place is None and (place := next(by_look)) is None:
             place = len(objects)
             objects.append(item)
         else:
             twin = objects[place]
+            twin.box = item.box if twin.box == NO_BOX else twin.box
             twin.attributes += tuple(n for n in item.attributes if n not in twin.attributes)
             if same_origin and item.ids != twin.ids:  # A later file may know it by any of these.
                 twin.ids += tuple(key for key in item.ids if key not in twin.ids)

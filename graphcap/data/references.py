@@ -17,7 +17,7 @@ def match_references(
     """The results' captions, the references of each, and those of every image in the file."""
     captioned, source = read_results(results), Source.of(references)
     kind = recognise(source)
-    if kind.holds != "captions":
+    if kind.holds != "captions" and not kind.is_captioned:
         raise source.error(f"it holds {kind.name}. Give COCO captions or a Karpathy file.")
     truths: dict[ImageId, list[str]] = {}
     images: dict[ImageId, list[Identity]] = {}

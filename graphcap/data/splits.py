@@ -6,12 +6,14 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
 from pydantic import Field
 
-from graphcap.data.grouping import Images, Key
+from graphcap.data.grouping import Images, Key, Part
 from graphcap.data.identity import Catalog
+from graphcap.formats.file_names import coco_id_of, is_photo_name
 from graphcap.formats.karpathy import read_karpathy
-from graphcap.formats.records import COCO, SPLITS, VISUAL_GENOME
+from graphcap.formats.records import COCO, ITEM, SPLITS, VISUAL_GENOME, as_id, image_of_item
 from graphcap.formats.split_lists import LIST_SUFFIXES, lists_in, read_splits
 from graphcap.runtime.errors import GraphcapError, some
 from graphcap.runtime.settings import Settings
@@ -56,6 +58,13 @@ def assign_splits(
     one. An image that several lists claim is held out rather than trained on. Lists may name any
     image that was `read`.
     """
+    has_own = not (given or config.seeded) and any(p.split for g in images.values() for p in g)
+    if not has_own and (wholes := _whole_images(read)):  # The regions of one image stay together.
+        owner = {key: ("whole", part.image_id) for key, part in wholes.items()}
+        every = {owner.get(k, k): (wholes[k],) if k in wholes else read[k] for k in read}
+        kept = {owner.get(key, key): every[owner.get(key, key)] for key in images}
+        drawn, origin = assign_splits(kept, every, given, inputs, config, tally)
+        return {k: drawn[owner.get(k, k)] for k in images if owner.get(k, k) in drawn}, origin
     catalog = Catalog(read)
     if given:
         listings = [_read_listing(path, catalog, near=()) for path in given]
@@ -93,6 +102,19 @@ def assign_splits(
         return splits, "as the graph files give them"
     _refuse_unmatched(listings, images, cure)
     return _seeded(images, config), f"drawn with seed {config.seed}"
+
+
+def _whole_images(images: Images) -> dict[Key, Part]:
+    """For each item that is part of an image, a stand-in for that image."""
+    wholes = {}
+    for key, (part, *_) in images.items():
+        if key[0] == ITEM and part.file_name:
+            image = image_of_item(part.file_name)
+            name = image if is_photo_name(image) else f"{image}.jpg"
+            wholes[key] = replace(
+                part, image_id=as_id(image), coco_id=coco_id_of(name), file_name=name
+            )
+    return wholes
 
 
 def _listings_beside(inputs: Sequence[Path], catalog: Catalog[Key]) -> list[_Listing]:

@@ -76,7 +76,10 @@ class _Versioned(Struct):
 
 
 class Manifest(Struct, kw_only=True):
-    """`extractor` names what made the features, and `recipe` says how photos became graphs."""
+    """`extractor` names what made the features, and `recipe` says how photos became graphs.
+
+    With `graphs_from_captions`, graphs were written or parsed from their own captions.
+    """
 
     format_version: int = FORMAT_VERSION
     digest: str
@@ -89,6 +92,7 @@ class Manifest(Struct, kw_only=True):
     map_shape: tuple[int, ...] | None = None
     file_sizes: dict[str, int] = {}
     recipe: dict[str, Any] | None = None
+    graphs_from_captions: bool = False
     objects: tuple[str, ...]
     predicates: tuple[str, ...]
     attributes: tuple[str, ...]
@@ -187,6 +191,14 @@ class Store:
     def lengths(self, name: str) -> np.ndarray:
         """For each image, the length of its list in a column."""
         return np.concatenate([np.diff(chunk.offsets) for chunk in self.table[name].chunks])
+
+    def has_boxes(self) -> np.ndarray:
+        """For each image, whether any of its objects has a box."""
+        found = [np.zeros(0, dtype=bool)]
+        for chunk in self.table["box"].chunks:
+            corners = np.flatnonzero(chunk.values.to_numpy())
+            found.append(np.diff(np.searchsorted(corners, chunk.offsets)) > 0)
+        return np.concatenate(found)
 
     def has_features(self) -> np.ndarray:
         """For each image, whether its objects have features. Having no objects counts, if known."""

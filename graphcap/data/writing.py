@@ -78,7 +78,7 @@ class ImageWriter:
         sizes = np.array([(record.width, record.height) * 2 for record in records], dtype=float)
         corners = chain.from_iterable([item.box for item in objects])
         boxes = np.fromiter(corners, float, 4 * len(objects)).reshape(-1, 4)
-        boxes /= sizes.repeat(np.diff(node_ends), axis=0)
+        boxes /= np.where(sizes, sizes, 1).repeat(np.diff(node_ends), axis=0)
 
         lists: dict[str, tuple[np.ndarray, Any]] = {
             "label": (node_ends, [self.objects[item.label] for item in objects]),

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 
-from graphcap.formats.records import Box, ImageRecord
+from graphcap.formats.records import NO_BOX, Box, ImageRecord
 from graphcap.formats.source import Source
 
 Size = tuple[float, float]
@@ -24,7 +24,11 @@ def size_of(record: ImageRecord) -> Size | None:
 
 
 def boxes_of(*records: ImageRecord) -> list[Box]:
-    return [item.box for record in records for item in record.objects or ()]
+    return [item.box for record in records for item in record.objects or () if item.box != NO_BOX]
+
+
+def has_boxes(record: ImageRecord) -> bool:
+    return any(item.box != NO_BOX for item in record.objects or ())
 
 
 def extent(boxes: list[Box]) -> Size:
@@ -36,6 +40,21 @@ def count_overruns(boxes: list[Box], size: Size) -> int:
     """How many boxes end well outside an image of this size."""
     right, bottom = size[0] * _OVERRUN, size[1] * _OVERRUN
     return len([box for box in boxes if box[2] > right or box[3] > bottom])
+
+
+def believable_size(boxes: list[Box], recorded: Size | None, tally: Counter[str]) -> Size:
+    """The recorded size if the boxes fit it, else with its sides swapped, else their extent."""
+
+    def fits(size: Size) -> bool:
+        return count_overruns(boxes, size) <= max(1, len(boxes) // 5)
+
+    if recorded and fits(recorded):
+        return recorded
+    if recorded and fits(recorded[::-1]):
+        tally["sizes replaced: width and height were swapped"] += 1
+        return recorded[::-1]
+    tally[GUESSED_SIZES] += 1
+    return extent(boxes)
 
 
 def rescale(record: ImageRecord, old: Size, new: Size) -> None:
@@ -56,11 +75,11 @@ def in_pixels(
     head: list[ImageRecord] = []
     images = 0
     for record in records:
-        if not (head or record.objects):
+        if not (head or has_boxes(record)):
             yield record
             continue
         head.append(record)
-        images += bool(record.objects)
+        images += has_boxes(record)
         if images == _IMAGES_TO_DECIDE or _has_pixels(record):
             break
     if not head or _has_pixels(head[-1]):
@@ -74,9 +93,9 @@ def in_pixels(
         )
     for record in chain(head, records):
         if _has_pixels(record):
-            raise _mixed(source, next(r for r in head if r.objects))
-        if record.objects:
-            tally["boxes scaled: given in 0..1"] += len(record.objects)
+            raise _mixed(source, next(r for r in head if has_boxes(r)))
+        if has_boxes(record):
+            tally["boxes scaled: given in 0..1"] += len(boxes_of(record))
             rescale(record, UNIT, size_of(record) or UNIT)
         yield record
 

@@ -9,6 +9,7 @@ from graphcap.formats.file_names import base_name, coco_id_of
 from graphcap.formats.records import (
     BARE,
     COCO,
+    NO_BOX,
     PHOTO,
     Box,
     Context,
@@ -49,6 +50,7 @@ class _Annotation(Struct, gc=False):
     is_precanned: bool | None = False
     is_rejected: bool | None = False
     score: float = 1.0
+    attributes: tuple[str, ...] | dict[str, Any] | None = None  # CVAT's are a dict of its flags.
 
 
 class _Relation(Struct, gc=False):
@@ -112,7 +114,7 @@ def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageReco
             tally["captions dropped: flagged as precanned or rejected"] += 1
         elif item.caption is not None:
             record.captions.append(item.caption)
-        elif item.bbox is None or record.objects is None:
+        elif record.objects is None or (item.bbox is None and file.rel_annotations is None):
             raise fault("annotations", position, item, "has no caption, nor a box and a category")
         elif item.category_id is None or item.category_id not in categories:
             raise fault("annotations", position, item, f"has unlisted category {item.category_id}")
@@ -123,9 +125,10 @@ def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageReco
                 if as_id(item.id) in places:
                     raise fault("annotations", position, item, "has the id of another annotation")
                 places[as_id(item.id)] = record, len(record.objects)
-            x, y, w, h = item.bbox
+            x, y, w, h = item.bbox or NO_BOX
+            attributes = item.attributes if isinstance(item.attributes, tuple) else ()
             label = categories[item.category_id]
-            record.objects.append(Object(label, (x, y, x + w, y + h), score=item.score))
+            record.objects.append(Object(label, (x, y, x + w, y + h), attributes, score=item.score))
 
     for position, relation in enumerate(relations):
         ends = as_id(relation.subject_id), as_id(relation.object_id)
@@ -174,7 +177,7 @@ def _marks_masks_as_crowds(annotations: list[dict[str, Any]]) -> bool:
 
 
 def coco_graphs(records: Iterable[ImageRecord]) -> dict[str, list[dict[str, Any]]]:
-    """Records as a COCO-style graph document, with scores."""
+    """Records as a COCO-style graph document, with scores. A box of zeros is no box."""
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
     relations: list[dict[str, Any]] = []
@@ -196,6 +199,7 @@ def coco_graphs(records: Iterable[ImageRecord]) -> dict[str, list[dict[str, Any]
                     "iscrowd": 0,
                     "score": round(item.score, 7),
                 }
+                | ({"attributes": list(item.attributes)} if item.attributes else {})
             )
         for relation in record.relations or ():
             relations.append(

@@ -13,6 +13,7 @@ _SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|bmp|gif|tiff?|p[pgbn]m|hei[cf]|avi
 # COCO's ids have at most six digits, which tells its 2017 names from dates and barcodes.
 _COCO_NAME = re.compile(r"COCO_[a-z]+\d{4}_(\d{12})(?:\.\w+)?|0{6}(\d{6})\.\w+", re.I)
 _PLAIN_NUMBER = re.compile(r"0{6}(?<![^/\\]0{6})\d{6}\.\w+$")
+_CAPTION_NUMBER = re.compile(r"#\d+$")
 _COCO_FOLDER = re.compile(r"(train|val|test|unlabeled)(2014|2015|2017)")
 _STRAY_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 _ESCAPED = "file:"
@@ -25,6 +26,17 @@ def base_name(path: str) -> str:
 
 def has_photo_suffix(name: str) -> bool:
     return _SUFFIX.search(name) is not None
+
+
+def without_caption_number(name: str) -> str:
+    """Flickr's token files call a photo's first caption `photo.jpg#0`."""
+    return _CAPTION_NUMBER.sub("", name) if "#" in name else name
+
+
+def is_photo_name(cell: str) -> bool:
+    """Whether a table's cell names a photo, and is not a mere id."""
+    name = without_caption_number(cell)
+    return has_photo_suffix(name.removesuffix(".1")) or coco_id_of(name) is not None
 
 
 def coco_id_of(file_name: str) -> int | None:

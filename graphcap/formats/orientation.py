@@ -1,7 +1,7 @@
 """Moves boxes from a photo's stored pixels to the photo as its EXIF orientation turns it."""
 
 from graphcap.formats.boxes import Size
-from graphcap.formats.records import Box, ImageRecord, PhotoSize
+from graphcap.formats.records import NO_BOX, Box, ImageRecord, PhotoSize
 
 
 def upright_box(box: Box, size: Size, orientation: int) -> Box:
@@ -17,6 +17,7 @@ def upright_box(box: Box, size: Size, orientation: int) -> Box:
 def turn_upright(record: ImageRecord, photo: PhotoSize) -> None:
     """Moves a record's boxes and size from the photo's stored pixels to the upright photo."""
     for item in record.objects or ():
-        item.box = upright_box(item.box, (record.width, record.height), photo.orientation)
+        if item.box != NO_BOX:
+            item.box = upright_box(item.box, (record.width, record.height), photo.orientation)
     if photo.is_sideways:
         record.width, record.height = record.height, record.width

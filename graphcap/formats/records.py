@@ -1,6 +1,7 @@
 """What every reader yields: one record per image, as the file had it."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -8,21 +9,27 @@ from typing import Any, Literal, NamedTuple, Self
 
 from msgspec import Struct
 
+from graphcap.formats.columns import Columns
 from graphcap.formats.file_names import as_text, coco_id_of
 from graphcap.formats.source import Source
+from graphcap.graph.notation import PlainGraph
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.limits import MAX_CAPTION_CHARACTERS, MAX_OBJECTS, MAX_RELATIONS
 
 COCO, VISUAL_GENOME, PHOTO, BARE = "coco", "visual-genome", "photo", "id"
+ITEM = "item"
+"""The source of a graph that is no whole photo's, as a region's is. It merges with no other."""
 SPLITS = ("train", "val", "test")
 
 ImageId = int | str
 Box = tuple[float, float, float, float]
 BoxFrame = Literal["auto", "upright", "stored"]
 
+NO_BOX: Box = (0, 0, 0, 0)
+
 
 class Object(Struct, array_like=True, gc=False):
-    """`box` is xyxy in pixels. `ids` are the source's ids, by which other files refer to it."""
+    """`box` is xyxy in pixels, or `NO_BOX`. Other files refer to it by `ids`, the source's own."""
 
     label: str
     box: Box
@@ -127,12 +134,16 @@ class Context:
         image_data: Visual Genome's `image_data.json`, where it is not beside the file.
         photo_size: The size of the photo with a given name or path, if there is one.
         box_frame: What boxes on turned photos were drawn on, or None if no box meets its photo.
+        columns: What the user says of the columns of tables.
+        graphs_from_captions: Set by a reader whose graphs were written from their captions.
     """
 
     tally: Counter[str] = field(default_factory=Counter)
     image_data: Source | None = None
     photo_size: Callable[[str], PhotoSize | None] = lambda name: None
     box_frame: BoxFrame | None = "auto"
+    columns: Columns = field(default_factory=Columns)
+    graphs_from_captions: bool = False
 
 
 def as_id(value: ImageId) -> ImageId:
@@ -141,6 +152,34 @@ def as_id(value: ImageId) -> ImageId:
         return value
     value = value.strip()
     return int(value) if value.isdecimal() and len(value) < 19 else value
+
+
+def written_id(cell: str) -> str:
+    """An id or name from a text file, where a spreadsheet may have respelled a number."""
+    if not cell[:1].isdecimal() or cell.isdecimal():
+        return cell
+    if re.fullmatch(r"\d+[.,]0{1,2}", cell):
+        return re.split("[.,]", cell)[0]
+    if re.fullmatch(r"\d+[.,' \xa0\u202f][\d.,' \xa0\u202f]*(e\+?\d+)?|\d+e\+\d+", cell, re.I):
+        raise GraphcapError(f"'{cell}' is no image id. Write it in plain digits.")
+    return cell
+
+
+def item_name(image: ImageId, item: ImageId) -> str:
+    """The `file_name` of one of an image's graphs, which matches no photo's."""
+    return f"{image} [{item}]"
+
+
+def image_of_item(name: str) -> str:
+    return name.rpartition(" [")[0]
+
+
+def set_graph(record: ImageRecord, graph: PlainGraph) -> None:
+    """Gives a record these objects, without boxes, and their relations and attributes."""
+    record.objects = [Object(label, NO_BOX) for label in graph.objects]
+    record.relations = [Relation(*relation) for relation in graph.relations]
+    for node, name in graph.attributes:
+        record.objects[node].attributes += (name,)
 
 
 def photo_record(file_name: str) -> ImageRecord:
@@ -157,3 +196,12 @@ def split_named(name: str) -> str | None:
     synonyms = {"restval": "train", "training": "train", "testing": "test"}
     synonyms |= dict.fromkeys(("valid", "validation", "dev"), "val")
     return name if name in SPLITS else synonyms.get(name)
+
+
+def split_in_name(file_name: str) -> str | None:
+    """As in `val2017.txt`, `coco_test.csv` or `Flickr_8k.devImages.txt`."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", file_name)
+    splits = set(filter(None, map(split_named, words)))
+    if splits == {"test", "val"} and "dev" in words:  # COCO's test-dev.
+        return "test"
+    return splits.pop() if len(splits) == 1 else None

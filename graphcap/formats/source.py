@@ -1,10 +1,11 @@
-"""An input file, plain or inside a zip, whose faults become one clear message."""
+"""An input file, plain, inside a zip or already loaded, whose faults become one clear message."""
 
+import codecs
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from functools import cached_property
@@ -21,6 +22,7 @@ T = TypeVar("T")
 _CHUNK = 1 << 20
 _OPENING = re.compile(r"\s*([\[{])\s*")
 _SEPARATOR = re.compile(r"\s*([,:\]}])\s*")
+_TABLES = ("*.csv", "*.tsv", "*.jsonl", "*.parquet", "*/metadata.csv", "*/metadata.jsonl")
 
 
 class Source:
@@ -34,28 +36,66 @@ class Source:
 
     @staticmethod
     def all_in(path: "Input") -> "list[Source]":
-        """The file itself, or the data files in it if it is a zip."""
+        """The file itself, the data files in a zip, or the tables in a folder that has any."""
         if isinstance(path, Source):
             return [path]
         whole = Source(Path(path))
         if not whole.path.exists():
             raise whole.error("no such file. Check the path.")
+        if whole.is_folder and not next(whole.path.glob("*.npz"), None):
+            tables = sorted(file for pattern in _TABLES for file in whole.path.glob(pattern))
+            return [Source(file) for file in tables if not file.name.startswith(".")] or [whole]
         if whole.path.suffix.lower() != ".zip":
             return [whole]
         with whole._faults(), zipfile.ZipFile(whole.path) as archive:
             members = [Source(whole.path, name) for name in archive.namelist()]
-        wanted = re.compile(r"[^.].*\.(json|h5|tsv(\.\d+)?)", re.IGNORECASE)
-        if found := [member for member in members if wanted.fullmatch(member.name)]:
-            return found
-        raise whole.error("the zip holds no .json, .h5 or .tsv file. Unzip it, and name a part.")
+        for suffixes in (r"json|h5|tsv(\.\d+)?", r"csv|jsonl|parquet|(?<!lemma\.)token(\.txt)?"):
+            wanted = re.compile(rf"[^.].*\.({suffixes})", re.IGNORECASE)
+            if found := [member for member in members if wanted.fullmatch(member.name)]:
+                return found
+        raise whole.error("the zip holds no .json, .h5 or table. Unzip it, and name a part.")
 
     @staticmethod
     def of(path: "Input") -> "Source":
         first, *others = Source.all_in(path)
         if others:
             names = some(source.name for source in (first, *others))
-            raise GraphcapError(f"{path} holds several files ({names}). Unzip it, and name one.")
+            raise GraphcapError(f"{path} holds several files ({names}). Name one, unzipped.")
         return first
+
+    @property
+    def is_folder(self) -> bool:
+        return self.path.is_dir()
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first bytes, without a byte order mark."""
+        with self.open("rb") as file:
+            head: bytes = file.read(4096)
+        if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise self.error("this is not UTF-8 text. Save it as UTF-8.")
+        return head.removeprefix(codecs.BOM_UTF8)
+
+    @cached_property
+    def json_opening(self) -> str:
+        """`[` for a JSON list or JSON Lines, `{` for an object or an empty file, else nothing."""
+        if self.is_json_lines:
+            return "["
+        opening = re.match(rb"\s*(\[(?!\s*\()|\{|$)", self.head)
+        return (opening[1].decode() or "{") if opening else ""
+
+    @cached_property
+    def is_json_lines(self) -> bool:
+        """By its suffix, or by a second record that starts the line after the first's end."""
+        is_named = self.name.lower().endswith((".jsonl", ".ndjson"))
+        return (
+            re.match(rb"\s*\{.*" + (b"" if is_named else rb"\}\s*\n\s*\{"), self.head) is not None
+        )
+
+    @property
+    def unit(self) -> str:
+        """What `records` counts."""
+        return "line" if self.is_json_lines else "record"
 
     def companion(self, pattern: str) -> "Source | None":
         """A file matching `pattern` in the same zip or folder, itself maybe zipped."""
@@ -97,6 +137,13 @@ class Source:
 
     def records(self) -> Iterator[tuple[Any, Any]]:
         """The (position, item) of a JSON list or (key, value) of an object, in constant memory."""
+        if self.is_json_lines:
+            for number, line in self.lines():
+                try:
+                    yield number, json.loads(line)
+                except json.JSONDecodeError as error:
+                    raise self._broken_json(f"line {number}", error) from None
+            return
         with self.open() as file:
             reader = _JsonReader(file)
             position = 0
@@ -148,7 +195,31 @@ class Source:
             raise self.error(f"{error.strerror}. Check the path.") from None
 
 
+class Loaded(Source):
+    """What a JSON file would hold, given from Python. `name` stands for it in messages."""
+
+    is_folder = is_json_lines = False
+    head = b""
+
+    def __init__(self, value: Any, name: str) -> None:
+        super().__init__(Path(name))
+        self.document = dict(value) if isinstance(value, Mapping) else list(value)
+        self.json_opening = "{" if isinstance(value, Mapping) else "["
+
+    def records(self) -> Iterator[tuple[Any, Any]]:
+        is_list = self.json_opening == "["
+        return enumerate(self.document, 1) if is_list else iter(self.document.items())
+
+    def companion(self, pattern: str) -> None:
+        return None
+
+
 Input = str | Path | Source
+
+
+def as_source(given: Any, name: str) -> Source:
+    """A file, or a dict or list in place of one."""
+    return Source.of(given) if isinstance(given, Input) else Loaded(given, name)
 
 
 class _JsonReader:

@@ -1,18 +1,23 @@
-"""Visual Genome 1.2 and 1.4: scene_graphs, objects, relationships, attributes and image_data."""
+"""Visual Genome 1.2 and 1.4: its graph files, its regions and its image data."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from graphcap.formats.boxes import believable_size, boxes_of, size_of
 from graphcap.formats.file_names import base_name
 from graphcap.formats.records import (
+    ITEM,
+    NO_BOX,
     VISUAL_GENOME,
     Context,
     ImageRecord,
     Object,
     Relation,
+    item_name,
 )
 from graphcap.formats.source import Input, Source
 
@@ -27,16 +32,25 @@ class ImageData(Struct, gc=False):
 
 
 class _Object(Struct, gc=False):
-    x: float
-    y: float
-    w: float
-    h: float
+    x: float | None = None
+    y: float | None = None
+    w: float | None = None
+    h: float | None = None
     object_id: int | None = None
     id: int | None = None
     name: str | None = None
     names: tuple[str, ...] | str | None = None
     attributes: tuple[str, ...] | None = None
     merged_object_ids: tuple[int, ...] | None = None
+    attribute: "_Object | None" = None  # The official driver wraps each object of `attributes`.
+
+    def __post_init__(self) -> None:
+        if self.x is None or self.y is None or self.w is None or self.h is None:
+            given = {key: getattr(self, key) is not None for key in "xywh"}
+            if any(given.values()):
+                raise ValueError(
+                    f"Object missing required field `{min(given, key=given.__getitem__)}`"
+                )
 
 
 class _Relationship(Struct, gc=False):
@@ -53,6 +67,15 @@ class _Image(Struct, gc=False):
     objects: list[_Object] | None = None
     attributes: list[_Object] | None = None
     relationships: list[_Relationship] | None = None
+
+
+class _Region(_Image, gc=False):
+    phrase: str = ""
+    region_id: int | None = None
+
+
+class _Regions(_Image, gc=False):
+    regions: tuple[_Region, ...] = ()
 
 
 def read_image_data(path: Input) -> dict[int, ImageData]:
@@ -72,6 +95,8 @@ def read_image_data(path: Input) -> dict[int, ImageData]:
 
 def image_data_for(source: Source, context: Context) -> dict[int, ImageData]:
     found = context.image_data or source.companion("image_data*.json")
+    if not found and source.folder_name == "by-id":  # The official driver's, below its downloads.
+        found = Source(source.path.absolute().parent).companion("image_data*.json")
     return read_image_data(found) if found else {}
 
 
@@ -82,14 +107,60 @@ def genome_record(image_id: int, image_data: dict[int, ImageData]) -> ImageRecor
 
 
 def read_visual_genome(path: Input, context: Context | None = None) -> Iterator[ImageRecord]:
-    """Streams any of the four graph files. Of several names, an object takes the first."""
+    """Streams any of the four graph files, or the official driver's files of one image each.
+
+    Of several names, an object takes the first.
+    """
     source, context = Source.of(path), context or Context()
     image_data = image_data_for(source, context)
+    for file in map(Source, files_by_id(source)) if source.is_folder else [source]:
+        for position, value in file.records() if file.json_opening == "[" else [(1, file.document)]:
+            image = file.convert(value, _Image, _describe(position, value))
+            record = genome_record(_id_of(image, file, position), image_data)
+            _fill(record, image, context.tally)
+            yield record.checked(file)
+
+
+def files_by_id(folder: Source) -> list[Path]:
+    """`1.json`, `2.json` and so on, as the official driver writes them into `by-id`."""
+    files = [file for file in folder.path.glob("*.json") if file.stem.isdecimal()]
+    return sorted(files, key=lambda file: int(file.stem))
+
+
+def read_region_graphs(path: Input, context: Context | None = None) -> Iterator[ImageRecord]:
+    """A record for each region, with its phrase. Its boxes lie on the whole image."""
+    source, context = Source.of(path), context or Context()
+    context.graphs_from_captions = True
+    for image, regions in _regions(source, context):
+        records = []
+        for place, region in enumerate(regions):
+            own = region.id if region.region_id is None else region.region_id
+            item_id = f"{image.image_id}.{place}" if own is None else own
+            name = item_name(image.image_id, item_id)
+            records.append(record := ImageRecord(ITEM, item_id, None, name))
+            record.captions, record.relations = [region.phrase.strip()], []
+            _fill(record, region, context.tally)
+        size = believable_size(boxes_of(*records), size_of(image), context.tally)
+        for record in records:
+            record.width, record.height = size
+            yield record.checked(source)
+
+
+def read_region_descriptions(path: Input, context: Context | None = None) -> Iterator[ImageRecord]:
+    """A record for each image, whose captions are the phrases of its regions."""
+    source = Source.of(path)
+    for image, regions in _regions(source, context or Context()):
+        image.captions = [region.phrase.strip() for region in regions]
+        yield image.checked(source)
+
+
+def _regions(source: Source, context: Context) -> Iterator[tuple[ImageRecord, Sequence[_Region]]]:
+    image_data = image_data_for(source, context)
     for position, value in source.records():
-        image = source.convert(value, _Image, _describe(position, value))
-        record = genome_record(_id_of(image, source, position), image_data)
-        _fill(record, image, context.tally)
-        yield record.checked(source)
+        image = source.convert(value, _Regions, _describe(position, value))
+        if image.image_id is None and image.id is None and image.regions:
+            image.image_id = image.regions[0].image_id
+        yield genome_record(_id_of(image, source, position), image_data), image.regions
 
 
 def _describe(position: int, value: Any) -> str:
@@ -125,12 +196,14 @@ def _fill(record: ImageRecord, image: _Image, tally: Counter[str]) -> None:
         if object_id is not None:
             ids = (object_id, *item.merged_object_ids) if item.merged_object_ids else (object_id,)
             places[object_id] = len(objects)
-        box = item.x, item.y, item.x + item.w, item.y + item.h
+        x, y, box = item.x or 0, item.y or 0, NO_BOX
+        if item.w is not None and item.h is not None:
+            box = x, y, x + item.w, y + item.h
         objects.append(Object(names, box, item.attributes or (), ids))
         return len(objects) - 1
 
     for item in (*(image.objects or ()), *(image.attributes or ())):
-        place_of(item, listed=True)
+        place_of(item.attribute or item, listed=not item.attribute)
     record.objects = objects
     if image.relationships is None:
         return

@@ -135,6 +135,7 @@ def _write_store(
         files=join.files,
         changes={reason: count for reason, count in sorted(collection.tally.items()) if count},
         annotations=annotations,
+        graphs_from_captions=join.graphs_from_captions,
         extractor=extractor if spool.features.shape else None,
         feature_shape=spool.features.shape,
         map_shape=spool.maps.shape,

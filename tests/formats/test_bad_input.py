@@ -37,7 +37,7 @@ def test_a_truncated_or_empty_file(make, share, tmp_path, refusal):
     [
         (b"<html>Not found</html>", "no known kind"),
         (b"\x89PNG\r\n\x1a\n\xff", "no known kind"),
-        (b'[{"image_id": 1, "caption": "a"}]', "no known kind"),
+        (b'[{"image_id": 1, "caption": "a"}]', "Give it as --captions"),
         (b'{"a": 1}', "no known kind"),
         (b"[]", "empty"),
         ('{"a": 1}'.encode("utf-16"), "UTF-8"),

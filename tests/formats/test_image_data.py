@@ -15,7 +15,7 @@ SIZED = {"image_id": 3, "width": 640, "height": 480}
         ("more.json", SIZED | {"file_name": "c.jpg", "annotations": [{"bbox": [1, 1, 9, 9]}]}),
         ("image_data.json", SIZED | {"boxes": [[1, 1, 9, 9]]}),
         ("more.json", SIZED | {"x": 1, "y": 1, "label": "dog"}),
-        ("more.json", SIZED | {"caption": "a dog"}),
+        ("more.json", SIZED | {"area": 9}),
     ],
 )
 def test_another_list_with_sizes_is_refused(name, record, tmp_path):
