@@ -8,6 +8,8 @@ from pydantic import Field, field_validator
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.settings import Precision, Settings, split_list
 
+Tracker = Literal["tensorboard", "wandb", "mlflow"]
+
 
 class TrainConfig(Settings):
     seed: int = Field(default=0, ge=0)
@@ -44,7 +46,7 @@ class TrainConfig(Settings):
     """Stop after this many validations without a new best. 0 never stops."""
     checkpoint_every: int = Field(default=500, ge=1)
     """In steps. A checkpoint also follows each validation."""
-    log_to: list[Literal["tensorboard", "wandb", "mlflow"]] | None = Field(None, exclude=True)
+    log_to: list[Tracker] | None = Field(default=None, exclude=True)
     """Also log to these. It is not saved with the settings, but `--resume` continues the logs."""
 
     @field_validator("log_to", mode="before")

@@ -26,7 +26,7 @@ def tracking(folder: Path, config: RunConfig, progress: Progress) -> Iterator[Tr
     """
     if config.train.log_to is not None:
         progress.trackers = {name: progress.trackers.get(name) for name in config.train.log_to}
-    trackers = []
+    trackers: list[Any] = []
 
     def track(values: Mapping[str, float], step: int) -> None:
         for tracker in trackers:

@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from threading import Lock
 from typing import TypeVar
 
 from rich.console import Console
@@ -17,6 +18,7 @@ from rich.progress import (
 T = TypeVar("T")
 
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+_ONE_BAR = Lock()
 
 
 @contextmanager
@@ -24,7 +26,9 @@ def progress_bar(
     description: str, total: int | None, completed: int = 0
 ) -> Iterator[Callable[[int], None]]:
     """Yields a function that advances the bar."""
-    with Progress(
+    # A step of longer work shows no bar of its own. A notebook cannot redraw a line.
+    shown = sys.stderr.isatty() and _ONE_BAR.acquire(blocking=False)
+    progress = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(),
         MofNCompleteColumn(),
@@ -32,8 +36,12 @@ def progress_bar(
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not sys.stderr.isatty(),  # A notebook asks for colours, but cannot redraw a line.
-    ) as progress:
+        disable=not shown,
+    )
+    with ExitStack() as stack:
+        if shown:
+            stack.callback(_ONE_BAR.release)
+        stack.enter_context(progress)
         task = progress.add_task(description, total=total, completed=completed)
         yield lambda count: progress.advance(task, count)
 
