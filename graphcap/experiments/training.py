@@ -12,7 +12,7 @@ from graphcap.captioning.ensemble import encoder_for, write_fusion
 from graphcap.data.store import Store
 from graphcap.experiments.request import Request
 from graphcap.experiments.results import TrainResult
-from graphcap.presets import Preset
+from graphcap.presets import Preset, preset_values
 from graphcap.runs import folder as files
 from graphcap.runs.base import Run
 from graphcap.runs.checkpoint import Progress, save_checkpoint
@@ -60,13 +60,14 @@ def train(
         encoder: A name, `file.py:Class` or a class.
         overrides: Config keys, as a dict or as `--set` takes them.
         resume: Continue `out` exactly, or raise.
-        init: A run, or "bundled", whose best weights to start from.
+        init: The run whose best weights to start from: a folder, a hub id or "bundled".
         overwrite: Train in `OUT.unfinished`, and replace `out` once the new run is whole.
     """
     if resume and overwrite:
         raise GraphcapError("Give either --resume or --overwrite.")
-    changes, origin = parse_overrides(overrides), files.run_folder(init) if init else None
-    out = Path(out)
+    changes, out = parse_overrides(overrides), Path(out)
+    task = changes.get("task", preset_values(preset or {}).get("task"))
+    origin = files.run_folder(init, task) if init else None
     with sharing_work(device) as chosen, sole_writer(out) if is_first() else nullcontext():
         request = Request(Store(data), out, preset, encoder, changes, resume, origin, chosen)
         # The first process looks for all, since it is about to change what they would see.
@@ -142,6 +143,7 @@ def _set_up(request: Request, values: dict[str, Any]) -> Objective:
             run = objective_type.adapt(run_type.restore(request.init, config), store)
         else:
             run = objective_type.new_run(config, store)
+        run.config.train.log_to = config.train.log_to  # No saved or copied config has it.
         run.model.to(request.device)
         objective = objective_type(run, store)
         if not request.resume:
