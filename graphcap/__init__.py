@@ -28,6 +28,8 @@ if TYPE_CHECKING:
     from graphcap.graph.transforms import register_transform as register_transform
     from graphcap.graph.transforms import register_view as register_view
     from graphcap.metrics import register_metric as register_metric
+    from graphcap.parsing.parser import Parser as Parser
+    from graphcap.parsing.parser import parse as parse
     from graphcap.pipeline import Pipeline as Pipeline
     from graphcap.preparation.prepare import prepare as prepare
     from graphcap.report.attention import draw_attention as draw_attention
@@ -46,6 +48,7 @@ _HOMES = {
     "Encoded": "encoders.contract",
     "GraphcapError": "runtime.errors",
     "Labels": "graph.labels",
+    "Parser": "parsing.parser",
     "Pipeline": "pipeline",
     "SceneGraph": "graph.scene_graph",
     "SceneGraphDataset": "data.dataset",
@@ -60,6 +63,7 @@ _HOMES = {
     "fuse": "experiments.tuning",
     "list_encoders": "commands.listings",
     "list_presets": "commands.listings",
+    "parse": "parsing.parser",
     "prepare": "preparation.prepare",
     "read_preset": "commands.listings",
     "register_decoder": "decoders.registry",

@@ -18,6 +18,7 @@ from graphcap_cli.encoders import encoders
 from graphcap_cli.evaluate import evaluate
 from graphcap_cli.export import export
 from graphcap_cli.fuse import fuse
+from graphcap_cli.parse import parse
 from graphcap_cli.prepare import prepare
 from graphcap_cli.presets import presets
 from graphcap_cli.printing import MessageHandler, complain
@@ -30,6 +31,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     caption,
     detect,
+    parse,
     show,
     prepare,
     train,

@@ -11,6 +11,7 @@ from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import unknown_name
 
 CAPTIONING, FUSION, RELATIONS, DETECTION = "captioning", "late-fusion", "relations", "detection"
+PARSING = "parsing"
 
 
 class Task(NamedTuple):
@@ -51,6 +52,13 @@ TASKS = {
         "objective": "detection.objective:DetectionObjective",
         "train": "experiments.training:train_model",
         "evaluate": "detection.evaluation:evaluate_detector",
+    },
+    PARSING: {
+        "config": "parsing.config:ParsingConfig",
+        "run": "parsing.parser:Parser",
+        "objective": "parsing.objective:ParsingObjective",
+        "train": "experiments.training:train_model",
+        "evaluate": "parsing.evaluation:evaluate_parser",
     },
 }
 

@@ -1,0 +1,1 @@
+"""Text to scene graphs."""
