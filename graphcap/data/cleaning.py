@@ -20,7 +20,7 @@ class LabelCut(Settings):
     aliases: str | None = None
     """A file of lines such as `couch,sofa`, or the name of one that graphcap ships."""
     list: str | None = None
-    """A file with the labels to keep, one a line."""
+    """A file with the labels to keep, one a line. Names after a label are its synonyms."""
     top: int | None = Field(default=None, ge=0)
     """Keep the labels that are commonest in the training split."""
 
@@ -39,13 +39,14 @@ class Names(dict[str, str]):
     def __missing__(self, raw: str) -> str:
         name = clean_name(raw)
         name = self.aliases.get(name, name)
-        self[raw] = name = name if self.kept is None or name in self.kept else ""
+        self[raw] = name = name if self.kept is None else self.kept.get(name, "")
         return name
 
     def keep_commonest(self, counts: Counter[str]) -> None:
         if self.top is not None:
             ranked = sorted(filter(None, counts), key=lambda name: (-counts[name], name))
-            self.kept = set(ranked[: self.top])
+            top = {name: name for name in ranked[: self.top]}
+            self.kept = {name: label for name, label in (self.kept or top).items() if label in top}
             self.clear()
 
 

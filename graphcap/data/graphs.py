@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +28,7 @@ def records_to_batch(records: Sequence[ImageRecord], *, features: bool = True) -
     objects = [item for record in records for item in record.objects or ()]
     edges = [(at, r) for at, one in zip(ptr, records, strict=False) for r in one.relations or ()]
     sizes = np.repeat(_sizes(records), np.diff(ptr), 0)
+    corners = np.fromiter(chain.from_iterable([item.box for item in objects]), float)
     fields = {
         "score": torch.tensor([float(item.score) for item in objects]),
         "edge_score": torch.tensor([float(relation.score) for _, relation in edges]),
@@ -42,7 +43,7 @@ def records_to_batch(records: Sequence[ImageRecord], *, features: bool = True) -
             (at + relation.subject, relation.predicate, at + relation.object)
             for at, relation in edges
         ],
-        torch.from_numpy(np.reshape([item.box for item in objects], (-1, 4)) / sizes),
+        torch.from_numpy(corners.reshape(-1, 4) / sizes),
         [(node, name) for node, item in enumerate(objects) for name in item.attributes],
         None,
         **fields,

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from graphcap.data.cleaning import Cleaner
 from graphcap.data.framing import Framing
 from graphcap.data.grouping import Images, Key, Part, group_parts, longest_name
@@ -19,7 +21,6 @@ from graphcap.data.spool import Spool
 from graphcap.data.store import Annotation, Store, is_store
 from graphcap.formats.file_names import escape_path
 from graphcap.formats.recognition import (
-    BOTTOM_UP,
     CAPTION_TABLE,
     GRAPH_TABLE,
     IMAGE_DATA,
@@ -39,6 +40,8 @@ from graphcap.formats.source import Input, Source
 from graphcap.formats.visual_genome import read_image_data
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.progress import track
+
+IN_MEMORY = "graphs from Python"
 
 
 @dataclass
@@ -65,6 +68,7 @@ class Join:
         # Weakly, or a cycle would keep the input stores mapped until it is collected.
         self._framing = Framing(context, partial(Join._pictured, weakref.proxy(self)))
         self._parts: list[Part] = []
+        self._has_own_features = False
         self._tables: set[tuple[Path, str | None]] = set()
         self._coverages: list[_Coverage] = []
 
@@ -120,13 +124,27 @@ class Join:
             if (place := (source.path.resolve(), source.member)) in self._tables:
                 return
             self._tables.add(place)
-        coverage = _Coverage(source.name)
+        records = (
+            r if r.split or not split else replace(r, split=split)
+            for r in kind.read(source, self.context)
+        )
+        self.add_all(records, source.name, kind.name, origin=str(source))
+
+    def add_all(
+        self,
+        records: Iterable[ImageRecord],
+        name: str = "graphs",
+        kind: str = IN_MEMORY,
+        *,
+        origin: str | None = None,
+    ) -> None:
+        """Adds one input, of this `name` and `kind`. `origin` is its path, if it has one."""
+        coverage = _Coverage(name)
         annotated_by = (len(self._coverages),)
         self._coverages.append(coverage)
-        self.files.append((source.name, kind.name))
-        origin = str(source)
-        for record in track(kind.read(source, self.context), f"Reading {source.name}"):
-            record.split = record.split or split
+        self.files.append((name, kind))
+        for record in track(records, f"Reading {name}"):
+            self._has_own_features |= record.features is not None
             if record.relations is not None and record.objects is not None:
                 record.annotated_by = annotated_by
                 coverage.predicates.update([relation.predicate for relation in record.relations])
@@ -134,7 +152,7 @@ class Join:
                     coverage.subjects.update(
                         record.objects[relation.subject].label for relation in record.relations
                     )
-            self.add(record, origin)
+            self.add(record, origin or name)
 
     def _read_store(self, store: Store) -> None:
         first = len(self._coverages)
@@ -180,7 +198,7 @@ class Join:
     def extractor(self, of_files: str) -> str | None:
         """What made the features that were read. Files do not say, so `of_files` names theirs."""
         names = {store.manifest.extractor for store in self.stores} - {None}
-        if any(kind == BOTTOM_UP for _, kind in self.files):
+        if self._has_own_features:
             names.add(of_files)
         if len(names) > 1:
             raise GraphcapError(f"The inputs hold features of several kinds: {names}. Give one.")

@@ -14,7 +14,8 @@ from graphcap.data.identity import Catalog
 from graphcap.formats.file_names import coco_id_of, is_photo_name
 from graphcap.formats.karpathy import read_karpathy
 from graphcap.formats.records import COCO, ITEM, SPLITS, VISUAL_GENOME, as_id, image_of_item
-from graphcap.formats.split_lists import LIST_SUFFIXES, lists_in, read_splits
+from graphcap.formats.source import Source
+from graphcap.formats.split_lists import lists_in, read_splits
 from graphcap.runtime.errors import GraphcapError, some
 from graphcap.runtime.settings import Settings
 
@@ -129,14 +130,15 @@ def _listings_beside(inputs: Sequence[Path], catalog: Catalog[Key]) -> list[_Lis
 
 
 def _read_listing(path: Path, catalog: Catalog[Key], near: Container[str]) -> _Listing:
-    if not path.is_dir() and path.suffix.lower() not in LIST_SUFFIXES:
+    source = None if path.is_dir() else Source.of(path)
+    if source and source.json_opening == "{" and "images" in source.document:
         entries = [
             (
                 str(image.image_id),
                 catalog.find(image.file_name, image.coco_id, path),
                 str(image.split),
             )
-            for image in read_karpathy(path)
+            for image in read_karpathy(source)
         ]
     else:
         splits = read_splits(path)

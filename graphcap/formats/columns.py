@@ -19,9 +19,9 @@ _USUAL = {
     "region": "regionid",
     "graph": "scenegraph graph",
     "split": "split subset set",
-    "result": "prediction predictedcaption pred hypothesis hyp candidate generatedcaption",
+    "result": "prediction predictedcaption pred hypothesis hyp generatedcaption",
     "reference": "reference ref groundtruth gt",
-    "caption": "caption text sentence comment description phrase captionstr raw",
+    "caption": "caption text sentence comment description phrase captionstr raw candidate",
 }
 USUAL = {role: names.split() for role, names in _USUAL.items()}
 
@@ -51,6 +51,10 @@ class Columns:
         is_named = any(name.casefold() == own.casefold() for _, own in self._named)
         is_usual = any(plain_name(name) in usual for usual in USUAL.values())
         return (is_named and not name.isdecimal()) or is_usual
+
+    def is_header(self, cells: Sequence[str]) -> bool:
+        """Whether these are columns' names, and not ids such as `img1` and `img2`."""
+        return len({plain_name(cell) for cell in cells if self.knows(cell)}) >= 2
 
     def named(self, role: str, header: Sequence[str]) -> list[str]:
         """The columns of a table that were named for this role, by name or by number from 1."""

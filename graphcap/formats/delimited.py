@@ -2,10 +2,11 @@
 
 import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from graphcap.formats.columns import Columns
 from graphcap.formats.file_names import is_photo_name
 from graphcap.formats.source import Source
 
@@ -27,12 +28,8 @@ class Delimited(NamedTuple):
     rows: Iterator[Line]
 
 
-def read_delimited(source: Source, is_name: Callable[[str], bool]) -> Delimited | None:
-    """None if this is no table. Titles above the header and `#` comments are passed over.
-
-    Args:
-        is_name: Whether a cell reads as a column's name.
-    """
+def read_delimited(source: Source, columns: Columns) -> Delimited | None:
+    """None if this is no table. Titles above the header and `#` comments are passed over."""
     with source.open() as file:
         lines = file.read().split("\n")
     samples = {mark: list(islice(_rows(lines, mark), _SAMPLE_ROWS)) for mark in _SEPARATORS + " "}
@@ -43,11 +40,12 @@ def read_delimited(source: Source, is_name: Callable[[str], bool]) -> Delimited 
 
     for mark in _SEPARATORS:
         for place, row in enumerate(samples[mark][:_TITLE_ROWS]):
-            if sum(map(is_name, row.cells)) >= 2 and not _has_photo(row.cells):
+            if columns.is_header(row.cells) and not _has_photo(row.cells):
                 return table(mark, place + 1, has_header=True)
     alone = [row.cells[0] for row in samples["\t"] if len(row.cells) == 1]
     if len(alone) == len(samples["\t"]) and any(map(is_graph, alone[:2])):
-        return table("\t", int(is_name(alone[0])), has_header=is_name(alone[0]))
+        rows = islice(_rows(lines, "\t"), int(columns.knows(alone[0])), None)
+        return Delimited("\t", ["graph"], rows)
     for is_data in (_has_photo, _has_id_and_text):
         for mark, sample in samples.items():
             fits = [is_data(row.cells) and (mark != " " or _is_id(row.cells[0])) for row in sample]

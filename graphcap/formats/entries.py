@@ -4,12 +4,13 @@ import ast
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
-from graphcap.formats.columns import USUAL, Columns, plain_name
+from graphcap.formats.columns import ROLES, USUAL, Columns, plain_name
 from graphcap.formats.delimited import is_graph
 from graphcap.formats.file_names import coco_id_of, is_photo_name, without_caption_number
 from graphcap.formats.records import (
@@ -23,6 +24,7 @@ from graphcap.formats.records import (
     as_id,
     item_name,
     set_graph,
+    split_in_name,
     split_named,
     written_id,
 )
@@ -67,54 +69,87 @@ def find_layout(table: Table, columns: Columns, *, text: str = "reference") -> L
     Args:
         text: Whose captions to take where a table has both: "reference" or "result".
     """
-    header = table.header
+    free = _FreeColumns(table)
+    named = {role: free.take(columns.named(role, table.header)) for role in ROLES}
+    graph = free.take(named["graph"] or free.usual("graph") or free.guess(is_graph))
+    coco_id, region = free.take(free.usual("coco_id")), free.take(free.usual("region"))
 
-    def usual(role: str) -> list[str]:
-        found = ([n for n in header if plain_name(n) == known] for known in USUAL[role])
-        return next(filter(None, found), [])
-
-    def holding(test: Callable[[str], bool], taken: Sequence[str]) -> list[str]:
-        cells = {n: [str(row[n]) for row in table.sample if row.get(n)] for n in header}
-        return [
-            n for n in header if n not in taken and 2 * sum(map(test, cells[n])) > len(cells[n])
-        ]
-
-    is_bare = len(header) <= 2 or all(name.isdecimal() for name in header)
-    named = columns.named("reference", header) if text == "reference" else []
-    captions = named or columns.named("caption", header)
-    graph = columns.named("graph", header) or usual("graph")
-    graph = graph or (holding(is_graph, captions) if is_bare else [])
+    captions = (text == "reference" and named["reference"]) or named["caption"]
     if not captions:
         other = "result" if text == "reference" else "reference"
-        captions = [n for n in usual(text) or usual("caption") or usual(other) if n not in graph]
-        rivals = [n for n in header if plain_name(n) in USUAL["caption"][1:] and n not in captions]
-        if rivals and captions and plain_name(captions[0]) in USUAL["caption"][1:]:
+        captions = free.take(free.usual(text) or free.usual("caption") or free.usual(other))
+        is_vague = captions and plain_name(captions[0]) in USUAL["caption"][1:]
+        if is_vague and free.usual("caption"):
             raise ask_for_columns(table, "caption")
-    names, ids = usual("name"), usual("id")
-    if image := columns.named("image", header):
-        names, ids = image, []
-    elif not names:
-        names = holding(is_photo_name, captions + ids)
-    names, ids = ([n for n in found if n not in captions] for found in (names, ids))
-    if is_bare and not captions:
-        captions = holding(lambda cell: " " in cell, names + ids + graph)
+    splits = [name for name in free.usual("split") if name.casefold() == "split"]
+    splits = splits or free.holding(split_named, free.usual("split")) or free.guess(split_named)
+    split = free.take(named["split"] or splits)
+    names, ids = map(free.take, (named["image"], []) if named["image"] else _image_columns(free))
+    if not captions:
+        last = [] if graph or split else free.guess(_has_letters)[-1:]  # Chinese has no spaces.
+        captions = free.take(free.guess(lambda cell: " " in cell) or last)
         if captions[1:]:
-            raise ask_for_columns(table, "caption")
-    split = columns.named("split", header) or usual("split")
-    if is_bare or not split:
-        split = split or holding(lambda cell: bool(split_named(cell)), captions + names)[:1]
-    if is_bare and not (names or ids or usual("region")):
-        ids = [name for name in header if name not in captions + graph + split]
+            raise ask_for_columns(table, "caption", captions)
+    if not (names or ids or coco_id or region):
+        ids = free.guess(bool)
     if names[1:] or ids[1:]:
         raise ask_for_columns(table, "image")
-    single = names, ids, usual("coco_id"), usual("region"), graph, split
+    single = names, ids, coco_id, region, graph, split
     return Layout(captions, *(next(iter(found), None) for found in single))
 
 
-def ask_for_columns(table: Table, role: str) -> GraphcapError:
+class _FreeColumns:
+    """The columns of a table that have no role yet."""
+
+    def __init__(self, table: Table) -> None:
+        self.sample = table.sample
+        self.names = [
+            n for n in table.header if any(row.get(n) is not None for row in table.sample)
+        ]
+        self._is_plain = len(table.header) <= 2 or all(map(str.isdecimal, table.header))
+
+    def take(self, names: list[str]) -> list[str]:
+        self.names = [name for name in self.names if name not in names]
+        return names
+
+    def usual(self, role: str) -> list[str]:
+        """Those with the most telling of the role's names, such as `caption 1` and `caption 2`."""
+        found = ([n for n in self.names if plain_name(n) == known] for known in USUAL[role])
+        return next(filter(None, found), [])
+
+    def holding(self, test: Callable[[str], object], names: Sequence[str]) -> list[str]:
+        """Those of `names` of whose cells at least half pass."""
+        cells = {n: [str(row[n]) for row in self.sample if row.get(n, "") != ""] for n in names}
+        return [
+            n for n in names if 2 * sum(bool(test(cell)) for cell in cells[n]) >= len(cells[n]) > 0
+        ]
+
+    def guess(self, test: Callable[[str], object]) -> list[str]:
+        """By the cells alone, which is safe only without a header or with two columns."""
+        return self.holding(test, self.names) if self._is_plain else []
+
+
+def _has_letters(cell: str) -> bool:
+    return any(map(str.isalpha, cell))
+
+
+def _image_columns(free: _FreeColumns) -> tuple[list[str], list[str]]:
+    """Those of file names, and those of ids."""
+    names, ids = free.usual("name"), free.usual("id")
+    photos = free.holding(is_photo_name, names) or free.holding(is_photo_name, free.names)
+    if photos:
+        return photos, [name for name in ids if name not in photos]
+    if not (names and ids) or plain_name(names[0]) == "filename":
+        return names, ids
+    numbers_rows = plain_name(ids[0]) == "id" and plain_name(names[0]).startswith(("im", "photo"))
+    return (names, []) if numbers_rows else ([], ids)
+
+
+def ask_for_columns(table: Table, role: str, likely: Sequence[str] = ()) -> GraphcapError:
+    names = likely or [table.header[-1 if role == "caption" else 0]]
     return table.source.error(
         f"which column holds the {role}s? There are {some(table.header, 12)}. "
-        f"Name it, as in --columns {role}={table.header[-1 if role == 'caption' else 0]}."
+        f"Say so, as in --columns {','.join(f'{role}={name}' for name in names)}."
     )
 
 
@@ -144,41 +179,45 @@ def _entry(number: int, cells: Mapping[str, Any], layout: Layout) -> Entry:
 
     if layout.captions and not any(column in cells for column in layout.captions):
         raise GraphcapError(f"it has no value for '{layout.captions[0]}'. Correct or remove it.")
-    captions = [text for column in layout.captions for text in _texts(cells.get(column))]
+    captions = [text for column in layout.captions for text in as_captions(cells.get(column))]
     if layout.captions[1:]:
         captions = [text for text in captions if text]
     graph = None if layout.graph is None else cells.get(layout.graph)
     if layout.graph is not None and not isinstance(graph, str):
         raise GraphcapError("it has no graph. Write one such as (woman, feed, giraffe).")
-    split = None if layout.split is None else str(cells.get(layout.split) or "")
-    if split and not split_named(split):
-        raise GraphcapError(f"it is in the split '{split}'. Change that to train, val or test.")
-    name, split = None if name is None else str(name), split_named(split) if split else None
-    return Entry(number, image_id, name, coco_id, region, captions, graph, split)
+    split = None if layout.split is None else as_split(cells.get(layout.split))
+    file_name = None if name is None else str(name)
+    return Entry(number, image_id, file_name, coco_id, region, captions, graph, split)
+
+
+def as_split(value: Any) -> str | None:
+    if value and not (isinstance(value, str) and split_in_name(value)):
+        raise GraphcapError(f"it is in the split '{value}'. Change that to train, val or test.")
+    return split_in_name(value) if value else None
 
 
 def _id(value: Any) -> ImageId | None:
     if isinstance(value, str):
         return written_id(without_caption_number(value.strip())) or None
-    if isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer()):
-        return int(value)  # type: ignore[call-overload]
+    if isinstance(value, int | Integral) or (isinstance(value, float) and value.is_integer()):
+        return int(value)
     if value is not None:
         raise GraphcapError(f"{value!r:.40} is no image's id or file name. Correct it.")
     return None
 
 
-def _texts(value: Any) -> list[str]:
+def as_captions(value: Any) -> list[str]:
     """A cell's captions. pandas writes a list of them into a CSV as Python would print it."""
     if isinstance(value, str):
         if value[:2] in ("['", '["'):
             with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
-                return _texts(ast.literal_eval(value))
+                return as_captions(ast.literal_eval(value))
         return [value]
-    if isinstance(value, list | tuple):
-        return [text for item in value for text in _texts(item)]
+    if isinstance(value, list | tuple | set | np.ndarray):
+        return [text for item in value for text in as_captions(item)]
     if isinstance(value, dict):
         for key in (key for key in value if plain_name(str(key)) in USUAL["caption"]):
-            return _texts(value[key])
+            return as_captions(value[key])
     if value is not None:
         raise GraphcapError(f"{value!r:.40} is no caption. Correct or remove it.")
     return []

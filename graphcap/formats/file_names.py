@@ -13,7 +13,7 @@ _SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|bmp|gif|tiff?|p[pgbn]m|hei[cf]|avi
 # COCO's ids have at most six digits, which tells its 2017 names from dates and barcodes.
 _COCO_NAME = re.compile(r"COCO_[a-z]+\d{4}_(\d{12})(?:\.\w+)?|0{6}(\d{6})\.\w+", re.I)
 _PLAIN_NUMBER = re.compile(r"0{6}(?<![^/\\]0{6})\d{6}\.\w+$")
-_CAPTION_NUMBER = re.compile(r"#\d+$")
+_CAPTION_NUMBER = re.compile(r"(#[a-z]+)?#\d+$")
 _COCO_FOLDER = re.compile(r"(train|val|test|unlabeled)(2014|2015|2017)")
 _STRAY_BYTES = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 _ESCAPED = "file:"

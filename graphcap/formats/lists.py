@@ -7,7 +7,7 @@ from graphcap.formats.source import Input, Source
 from graphcap.graph.labels import clean_name as clean_name
 
 
-def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
+def read_rows(source: Source) -> Iterator[tuple[int, list[str]]]:
     """The cells of each line, split at commas, semicolons or tabs as spreadsheets save them."""
     for number, line in source.lines():
         if line.startswith("#"):
@@ -21,19 +21,30 @@ def _rows(source: Source) -> Iterator[tuple[int, list[str]]]:
             yield number, cells
 
 
-def read_column(source: Source, what: str) -> Iterator[tuple[int, str]]:
-    for number, (cell, *others) in _rows(source):
-        if others:
-            raise source.error(f"line {number} has several values. Give one {what} a line.")
-        yield number, cell
+def read_label_list(path: Input) -> dict[str, str]:
+    """The label of each name, from lines with a label and any synonyms: `couch,sofa`.
 
-
-def read_label_list(path: Input) -> set[str]:
-    """One label a line."""
+    Numbers beside a label, such as its index or count, are passed over. A JSON list does as well.
+    """
     source = Source.of(path)
-    if labels := {clean_name(label) for _, label in read_column(source, "label")}:
-        return labels
-    raise source.error("the file is empty. Give one label a line.")
+    if source.name.endswith(".json"):
+        rows = [[label] for label in source.convert(source.document, list[str])]
+    else:
+        rows = [[c for c in cells if not c.isdecimal()] or cells for _, cells in read_rows(source)]
+    if len(rows) == 1 and len(rows[0]) > 2:
+        raise source.error("its only line has several values. Give one label a line.")
+    labels = {clean_name(label): clean_name(label) for label, *_ in rows}
+    synonyms: dict[str, str] = {}
+    for label, *others in (map(clean_name, cells) for cells in rows):
+        for name in others:
+            if synonyms.setdefault(name, label) != label and name not in labels:
+                raise source.error(
+                    f"'{name}' follows both '{synonyms[name]}' and '{label}'. "
+                    "Give one label a line, with only its synonyms after it."
+                )
+    if not labels:
+        raise source.error("the file is empty. Give one label a line.")
+    return synonyms | labels
 
 
 def read_aliases(path: Input) -> dict[str, str]:
@@ -50,7 +61,7 @@ def read_aliases(path: Input) -> dict[str, str]:
             name = aliases[name]
         return name
 
-    for _, cells in _rows(source):
+    for _, cells in read_rows(source):
         first, *others = map(clean_name, cells)
         target = final(first)
         aliases.update({name: target for name in others if name != target})

@@ -41,7 +41,8 @@ class Format(NamedTuple):
         return in_pixels(self.reader(source, context), source, context.tally)
 
 
-BOTTOM_UP, GRAPH_TABLE, CAPTION_TABLE = "bottom-up features", "written graphs", "a caption table"
+_BOTTOM_UP = "bottom-up features"
+GRAPH_TABLE, CAPTION_TABLE = "written graphs", "a caption table"
 IMAGE_DATA = Format("Visual Genome image data", lambda source, context: iter(()))
 _VISUAL_GENOME = Format("Visual Genome", read_visual_genome)
 _IMAGE_DATA_FIELDS = {"image_id", "id", "width", "height", "url", "coco_id", "flickr_id"}
@@ -50,7 +51,7 @@ _KNOWN = (
     "GQA, PSG, VRD, Scene-Graph-Benchmark predictions, bottom-up features, and tables that give "
     "an image and a caption, or a written graph, in each row."
 )
-_BOTTOM_UP_ROW = rb'\s*"?(image_id"?\t"?image_w|\w[^\t\r\n]*(\t"? *[\d.]+ *"?){3}\t[^\t\r\n ]{8})'
+_BOTTOM_UP_ROW = rb'\s*"?(image_id"?\t"?image_w|\w[^\t\r\n]*(\t"? *[\d.]+ *"?){3}\t[^\t\r\n .]{8})'
 _OTHER_BOXES = {
     "Pascal VOC": rb"\s*(<[?!][^>]*>\s*)*<annotation[\s>]",
     "YOLO": rb"(\s*\d+([ \t]+[\d.e-]+){4,}[ \t]*(\r?\n|$))+[\d.e \t-]*$|(?s:.*\n)?(nc|train): ",
@@ -66,7 +67,7 @@ def recognise(source: Source, columns: Columns | None = None, *, wanted: str = "
     if source.head.startswith(b"\x89HDF"):
         found = Format("VG150", read_vg150)
     elif re.match(_BOTTOM_UP_ROW, source.head):
-        found = Format(BOTTOM_UP, read_bottom_up_tsv)
+        found = Format(_BOTTOM_UP, read_bottom_up_tsv)
     elif source.json_opening == "[" or re.match(rb'\s*\{\s*"\d+"', source.head):
         found = _by_first_record(source, wanted)
     elif source.json_opening:
@@ -98,7 +99,7 @@ def image_data_among(sources: Iterable[Source]) -> Source | None:
 
 def _of_folder(source: Source) -> Format:
     if next(source.path.glob("*.npz"), None):
-        return Format(BOTTOM_UP, read_bottom_up_folder)
+        return Format(_BOTTOM_UP, read_bottom_up_folder)
     if files_by_id(source):
         return _VISUAL_GENOME
     for pattern in ("*.xml", "*.yaml", "*.txt", "*/*.xml", "labels/**/*.txt"):

@@ -1,12 +1,17 @@
-"""COCO's results format: a list of `image_id` and `caption`."""
+"""A caption for each image. COCO's results format is written, and any table is read."""
 
 from typing import Any
 
 from msgspec import Struct
 
+from graphcap.formats.columns import Columns
+from graphcap.formats.entries import ask_for_columns, find_layout, read_entries
 from graphcap.formats.file_names import coco_id_of
 from graphcap.formats.records import BARE, ImageId, ImageRecord, as_id
-from graphcap.formats.source import Input, Source
+from graphcap.formats.source import Source
+from graphcap.formats.tables import open_table
+
+_ORDER = "Give the results first, then the references."
 
 
 class Result(Struct, gc=False):
@@ -28,18 +33,27 @@ def result_entry(
     return entry
 
 
-def read_results(path: Input) -> list[Result]:
-    source = Source.of(path)
-    if not isinstance(source.document, list) or not source.document:
-        raise source.error(
-            'this is not a list of {"image_id", "caption"}. Give the results first, '
-            "then the references."
-        )
-    results, seen = source.convert(source.document, list[Result]), set()
-    for result in results:
-        image_id = as_id(result.image_id)
-        if (image_id, result.file_name) in seen:
-            raise source.error(f"image {image_id} has two captions. Keep one.")
-        seen.add((image_id, result.file_name))
-        ImageRecord(BARE, image_id, captions=[result.caption]).checked(source)
-    return results
+def read_results(source: Source, columns: Columns) -> tuple[list[Result], bool]:
+    """The results, and whether they have ids. Those that have none are numbered from 0."""
+    is_swapped = source.json_opening == "{" and "images" in source.document
+    if is_swapped and ("annotations" in source.document or "dataset" in source.document):
+        raise source.error(f"these are references. {_ORDER}")
+    table = open_table(source, columns)
+    if table is None or not table.sample:
+        raise source.error(f"this is no table of images with a caption each. {_ORDER}")
+    layout = find_layout(table, columns, text="result")._replace(graph=None, split=None)
+    if not layout.captions:
+        raise ask_for_columns(table, "caption")
+    results, seen = [], set()
+    for place, entry in enumerate(read_entries(table, layout)):
+        own = entry.image_id if entry.region is None else entry.region
+        image_id = place if own is None else own
+        name = entry.file_name if layout.id and not layout.region else None
+        if len(entry.captions) != 1 or (as_id(image_id), name) in seen:
+            problem = "two captions. Keep one" if entry.captions else "no caption. Give it one"
+            raise source.error(f"image {image_id} has {problem}. {_ORDER}")
+        seen.add((as_id(image_id), name))
+        ImageRecord(BARE, image_id, captions=entry.captions).checked(source)
+        coco_id = entry.coco_id if layout.coco_id else None
+        results.append(Result(image_id, entry.captions[0], name, coco_id))
+    return results, layout.has_images or layout.region is not None

@@ -5,7 +5,7 @@ import json
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from fnmatch import fnmatch
 from functools import cached_property
@@ -132,8 +132,12 @@ class Source:
     @cached_property
     def document(self) -> Any:
         """The whole JSON value."""
-        with self.open() as file:
-            return json.load(file)
+        with self.open("rb") as file:
+            data = file.read().removeprefix(codecs.BOM_UTF8)
+            try:
+                return msgspec.json.decode(data)
+            except msgspec.DecodeError:  # The slower decoder reads NaN, and says where a fault is.
+                return json.loads(data.decode())
 
     def records(self) -> Iterator[tuple[Any, Any]]:
         """The (position, item) of a JSON list or (key, value) of an object, in constant memory."""
@@ -215,11 +219,16 @@ class Loaded(Source):
 
 
 Input = str | Path | Source
+FileOrValue = Input | Mapping[Any, Any] | Sequence[Any]
 
 
-def as_source(given: Any, name: str) -> Source:
+def as_source(given: FileOrValue, name: str) -> Source:
     """A file, or a dict or list in place of one."""
-    return Source.of(given) if isinstance(given, Input) else Loaded(given, name)
+    if isinstance(given, Mapping | list | tuple):
+        return Loaded(given, name)
+    if not isinstance(given, Input):
+        raise GraphcapError(f"{name}: give a path, a dict or a list, not a {type(given).__name__}.")
+    return Source.of(given)
 
 
 class _JsonReader:

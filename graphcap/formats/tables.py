@@ -9,6 +9,7 @@ from typing import Any
 from graphcap.formats.columns import USUAL, Columns, plain_name
 from graphcap.formats.delimited import Delimited, read_delimited
 from graphcap.formats.file_names import is_photo_name
+from graphcap.formats.records import split_named
 from graphcap.formats.source import Source
 
 Row = tuple[int, Mapping[str, Any]]
@@ -28,7 +29,9 @@ class Table:
         first = list(islice(remaining, _SAMPLE_ROWS))
         self.source, self.rows, self.unit = source, chain(first, remaining), unit
         self.sample = [cells for _, cells in first]
-        self.header = list(dict.fromkeys(name for cells in self.sample for name in cells))
+        self.header = list(
+            dict.fromkeys(n for cells in self.sample for n in cells if isinstance(n, str))
+        )
 
 
 def open_table(source: Source, columns: Columns) -> Table | None:
@@ -40,7 +43,7 @@ def open_table(source: Source, columns: Columns) -> Table | None:
     if source.json_opening == "{":
         return Table(source, enumerate(_rows_of_mapping(source.document, columns), 1))
     is_binary = re.search(rb"[\0-\x08\x1a]", source.head)
-    text = None if is_binary else read_delimited(source, columns.knows)
+    text = None if is_binary else read_delimited(source, columns)
     return text and Table(source, _named_cells(source, text), "line")
 
 
@@ -60,7 +63,7 @@ def _cells(item: Any) -> Mapping[str, Any]:
     """An item of a JSON list: a record, a pair of an image and its captions, or only captions."""
     if isinstance(item, dict):
         return item
-    if isinstance(item, list) and len(item) > 1:
+    if isinstance(item, list | tuple) and len(item) > 1:
         first = str(item[0])
         if first.isdecimal() or is_photo_name(first):
             return {"image": item[0], "caption": item[1:]}
@@ -69,22 +72,18 @@ def _cells(item: Any) -> Mapping[str, Any]:
 
 def _rows_of_mapping(document: dict[Any, Any], columns: Columns) -> Iterable[Mapping[str, Any]]:
     """Of `{image: captions}`, of `{column: values}`, or of a list of records under any key."""
-    if sum(columns.knows(str(key)) for key in document) >= 2:
+    if columns.is_header(list(map(str, document))):
         values = [list(v.values()) if isinstance(v, dict) else v for v in document.values()]
         if not all(isinstance(column, list) and len(column) == len(values[0]) for column in values):
             return [document]
         return (dict(zip(document, row, strict=True)) for row in zip(*values, strict=True))
     lists = {key: value for key, value in document.items() if _names_images(value)}
     if lists and all(str(key).isalpha() for key in lists):  # As "data", or "train" and "test".
-        return ({"key of the list": key} | _as_dict(row) for key in lists for row in lists[key])
+        return ({"split": split_named(key), **_cells(row)} for key in lists for row in lists[key])
     return (
         {"image_id": key} | value if isinstance(value, dict) else {"image": key, "caption": value}
         for key, value in document.items()
     )
-
-
-def _as_dict(item: Any) -> dict[str, Any]:
-    return dict(_cells(item))
 
 
 def _names_images(value: Any) -> bool:

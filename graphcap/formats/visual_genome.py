@@ -128,19 +128,23 @@ def files_by_id(folder: Source) -> list[Path]:
 
 
 def read_region_graphs(path: Input, context: Context | None = None) -> Iterator[ImageRecord]:
-    """A record for each region, with its phrase. Its boxes lie on the whole image."""
+    """A record for each region that has objects, with its phrase. Boxes are the whole image's."""
     source, context = Source.of(path), context or Context()
     context.graphs_from_captions = True
     for image, regions in _regions(source, context):
         records = []
         for place, region in enumerate(regions):
+            if not (region.objects or region.relationships):
+                context.tally["regions dropped: a phrase, but no graph"] += 1
+                continue
             own = region.id if region.region_id is None else region.region_id
             item_id = f"{image.image_id}.{place}" if own is None else own
             name = item_name(image.image_id, item_id)
             records.append(record := ImageRecord(ITEM, item_id, None, name))
             record.captions, record.relations = [region.phrase.strip()], []
             _fill(record, region, context.tally)
-        size = believable_size(boxes_of(*records), size_of(image), context.tally)
+        boxes = boxes_of(*records)
+        size = believable_size(boxes, size_of(image), context.tally) if boxes else (0, 0)
         for record in records:
             record.width, record.height = size
             yield record.checked(source)

@@ -1,13 +1,25 @@
 """Scene graphs as networkx multigraphs, with names in place of indices."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from itertools import accumulate
+from typing import Any
 
 import networkx as nx
 import torch
 
+from graphcap.graph.foreign import (
+    BOX_KEYS,
+    EDGE_KEYS,
+    NODE_KEYS,
+    as_attributes,
+    first_key,
+    relative_boxes,
+)
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.runtime.errors import GraphcapError
 
 
 def to_networkx(graph: SceneGraph) -> nx.MultiDiGraph:
@@ -33,23 +45,34 @@ def to_networkx(graph: SceneGraph) -> nx.MultiDiGraph:
 
 
 def from_networkx(source: nx.DiGraph) -> SceneGraph:
-    """The inverse of `to_networkx`. A graph made by hand needs only `label` on nodes and edges."""
+    """The inverse of `to_networkx`. A graph made by hand needs only a `label` on each edge.
+
+    A node without a `label` or `name` is named by its key, where `monkey:1` is a second monkey.
+    """
+    if source.number_of_edges() and not source.is_directed():
+        raise GraphcapError("An undirected graph cannot tell subject from object. Use nx.DiGraph.")
     nodes = dict(sorted(source.nodes(data=True), key=lambda node: node[1].get("graph", 0)))
     place = {node: index for index, node in enumerate(nodes)}
     if source.is_multigraph():
         keyed = list(source.edges(keys=True, data=True))
         keyed.sort(key=lambda edge: edge[2] if isinstance(edge[2], int) else len(keyed))
-        edges = [(subject, target, data) for subject, target, _, data in keyed]
+        edges = [(subject, target, {"key": key} | data) for subject, target, key, data in keyed]
     else:
         edges = list(source.edges(data=True))
 
     blank = torch.zeros(source.graph.get("feature_shape", ()) or (0,))
-    features = [torch.as_tensor(data.get("features", blank)) for data in nodes.values()]
+    features = [torch.as_tensor(data.get("features", blank)).float() for data in nodes.values()]
+    if len({row.shape for row in features}) > 1:
+        raise GraphcapError("Give all nodes `features` of one width, or none.")
     graph = SceneGraph.from_names(
-        [data["label"] for data in nodes.values()],
-        [(place[subject], data["label"], place[target]) for subject, target, data in edges],
-        [data.get("box", [0.0] * 4) for data in nodes.values()],
-        [(place[node], name) for node in nodes for name in nodes[node].get("attributes", ())],
+        [_object(node, data) for node, data in nodes.items()],
+        [(place[edge[0]], _predicate(*edge), place[edge[1]]) for edge in edges],
+        relative_boxes(list(map(_box, nodes.values())), source.graph),
+        [
+            (place[node], name)
+            for node in nodes
+            for name in as_attributes(nodes[node].get("attributes"))
+        ],
         score=torch.tensor([float(data.get("score", 1)) for data in nodes.values()]),
         edge_score=torch.tensor([float(data.get("score", 1)) for *_, data in edges]),
         edge_count=torch.tensor([data.get("count", 1) for *_, data in edges], dtype=torch.long),
@@ -65,3 +88,28 @@ def from_networkx(source: nx.DiGraph) -> SceneGraph:
     sizes = Counter(data.get("graph", 0) for data in nodes.values())
     ptr = accumulate((sizes[index] for index in range(source.graph["num_graphs"])), initial=0)
     return SceneGraph.batched(graph.fields(), graph.names, torch.tensor(list(ptr)))
+
+
+def _name(data: dict[str, Any], keys: Sequence[str]) -> str | None:
+    return next((data[key] for key in keys if isinstance(data.get(key), str)), None)
+
+
+def _object(node: Any, data: dict[str, Any]) -> str:
+    if (name := _name(data, NODE_KEYS)) is not None:
+        return name
+    if not isinstance(node, str):
+        raise GraphcapError(f"Node {node} has no name. Give it one, as in label='giraffe'.")
+    return re.sub(r"(?<=\D)[:_.#-]\d+$", "", node)
+
+
+def _predicate(subject: Any, target: Any, data: dict[str, Any]) -> str:
+    if (name := _name(data, (*EDGE_KEYS, "key"))) is None:
+        raise GraphcapError(
+            f"The edge from {subject} to {target} has no predicate. Give it one, as in label='on'."
+        )
+    return name
+
+
+def _box(data: dict[str, Any]) -> list[float]:
+    box = data[key] if (key := first_key(data, BOX_KEYS)) else None
+    return [0.0] * 4 if box is None else list(map(float, box))
