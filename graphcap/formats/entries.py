@@ -71,7 +71,9 @@ def find_layout(table: Table, columns: Columns, *, text: str = "reference") -> L
     """
     free = _FreeColumns(table)
     named = {role: free.take(columns.named(role, table.header)) for role in ROLES}
-    graph = free.take(named["graph"] or free.usual("graph") or free.guess(is_graph))
+    graph = free.take(named["graph"] or free.usual("graph"))
+    if not graph and text == "reference":
+        graph = free.take(free.guess(is_graph))
     coco_id, region = free.take(free.usual("coco_id")), free.take(free.usual("region"))
 
     captions = (text == "reference" and named["reference"]) or named["caption"]
@@ -119,10 +121,13 @@ class _FreeColumns:
 
     def holding(self, test: Callable[[str], object], names: Sequence[str]) -> list[str]:
         """Those of `names` of whose cells at least half pass."""
-        cells = {n: [str(row[n]) for row in self.sample if row.get(n, "") != ""] for n in names}
-        return [
-            n for n in names if 2 * sum(bool(test(cell)) for cell in cells[n]) >= len(cells[n]) > 0
-        ]
+
+        def holds(name: str) -> bool:
+            cells = [row[name] for row in self.sample if isinstance(row.get(name), str | int)]
+            passes = [bool(test(str(cell))) for cell in cells if cell != ""]
+            return 2 * sum(passes) >= len(passes) > 0
+
+        return list(filter(holds, names))
 
     def guess(self, test: Callable[[str], object]) -> list[str]:
         """By the cells alone, which is safe only without a header or with two columns."""
