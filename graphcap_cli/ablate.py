@@ -4,6 +4,13 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from graphcap_cli import options, printing
+from graphcap_cli.score import PerImage
+from graphcap_cli.startup import start_torch
+
+Name = Annotated[
+    list[str] | None,
+    Option("--name", metavar="SYSTEM=NAME", help="What to call a system in print. Repeatable."),
+]
 
 
 def ablate(
@@ -14,7 +21,9 @@ def ablate(
     vary: Annotated[
         list[str] | None, Option(metavar="KEY=A,B", help="Vary a config key too. Repeatable.")
     ] = None,
-    controls: Annotated[str, Option(help="Some of no-edges, rewired, shuffled-labels.")] = "",
+    controls: Annotated[
+        str, Option(help="Some of no-edges, rewired, shuffled-labels, reversed.")
+    ] = "",
     preset: options.Preset = None,
     overrides: options.Set = None,
     init: options.Init = None,
@@ -28,15 +37,17 @@ def ablate(
     shard: Annotated[
         str | None, Option(metavar="I/N", help="Job I of an array of N, from 0.")
     ] = None,
+    names: Name = None,
+    per_image: PerImage = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the --per-image file.")] = False,
     as_json: options.Json = False,
 ) -> None:
     """Compare encoders, or any settings, over several seeds."""
+    start_torch()
     import graphcap
     from graphcap.report import tables
     from graphcap.report.ablation import footnotes
-    from graphcap.runtime.devices import reuse_freed_memory
 
-    reuse_freed_memory()
     result = graphcap.ablate(
         data,
         out,
@@ -53,6 +64,9 @@ def ablate(
         metrics=metrics,
         devices=devices,
         shard=shard,
+        names=names or (),
+        per_image=per_image,
+        overwrite=overwrite,
     )
     if as_json:
         printing.print_json(result)
@@ -60,7 +74,7 @@ def ablate(
         for header, *rows in (tables.tested_table(result), tables.other_table(result)):
             printing.print_table(header, rows, numeric=True)
             printing.output.print()
-        lines = [*footnotes(result), f"See {out / 'report.html'}."]
+        lines = [*footnotes(result), f"See {out / result['page']}."]
         printing.output.print(*map(printing.plain, lines), sep="\n")
     if result.failed:
         raise Exit(1)

@@ -1,26 +1,33 @@
 """Writes an ablation's tables and its page."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from graphcap.report import tables
-from graphcap.report.page import render_page
+from graphcap.report.latex import as_latex
+from graphcap.report.page import Card, render_page
 from graphcap.runtime.outputs import whole_file, write_json
 
 
 def write_ablation(
-    folder: Path, result: dict[str, Any], cards: Sequence[Any], runs: dict[str, list[Path]]
+    file: Callable[[str], Path],
+    result: dict[str, Any],
+    cards: Sequence[Card],
+    runs: dict[str, list[Path]],
 ) -> None:
-    """`cards` are the page's example images, and `runs` give each system's training curves."""
-    write_json(folder / "results.json", result, indent=2)
-    texts = {"csv": tables.as_csv, "md": tables.as_markdown, "tex": tables.as_latex}
+    """`file` gives a name's place, and `runs` each system's training curves."""
+    write_json(file("results.json"), result, indent=2)
+    texts = {"csv": tables.as_csv, "md": tables.as_markdown, "tex": as_latex}
     for suffix, write in texts.items():
-        with whole_file(folder / f"results.{suffix}") as draft:
+        with whole_file(file(f"results.{suffix}")) as draft:
             draft.write_text(write(result), encoding="utf-8")
     both = [tables.tested_table(result), tables.other_table(result)]
-    with whole_file(folder / "report.html") as draft:
-        draft.write_bytes(render_page("Ablation", cards, runs, both, footnotes(result)))
+    notes = [*footnotes(result), "The captions and their scores are those of the first seed."]
+    order = {"baseline": tables.baseline_title(result), "metric": result["metric"]}
+    with whole_file(file("report.html")) as draft:
+        title = f"Ablation on {result['split']}"
+        draft.write_bytes(render_page(title, cards, runs, both, notes, **order))
 
 
 def footnotes(result: dict[str, Any]) -> list[str]:

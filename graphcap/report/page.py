@@ -1,4 +1,4 @@
-"""One self-contained HTML page: curves, tables, and captions with their attention."""
+"""One HTML page: tables, curves, and for each image its graph and captions."""
 
 import io
 import json
@@ -13,6 +13,10 @@ import msgspec
 import numpy as np
 from PIL import Image
 
+from graphcap.graph.labels import UNLABELLED
+from graphcap.graph.scene_graph import SceneGraph
+from graphcap.metrics.titles import TITLES
+from graphcap.report.excerpt import COLOURS, excerpt
 from graphcap.runs.folder import LOG_FILE
 from graphcap.runtime.errors import GraphcapError
 from graphcap.vision.photos import Photo, thumbnail
@@ -20,9 +24,10 @@ from graphcap.vision.photos import Photo, thumbnail
 log = logging.getLogger(__name__)
 
 MAX_IMAGES = 200
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#666666")
 _CURVES = {"loss": "Training loss", "cider_d": "Validation CIDEr-D"}
 _THUMBNAIL = 480
+
+Card = dict[str, Any]
 
 
 def _data_url(photo: Photo | None) -> str | None:
@@ -40,19 +45,65 @@ def _data_url(photo: Photo | None) -> str | None:
 
 def card(
     name: object,
-    size: tuple[float, float],
+    size: Sequence[float],
     photo: Photo | None,
     systems: Mapping[str, dict[str, Any]],
     references: Sequence[str] = (),
-) -> dict[str, Any]:
-    """One image, with each system's `explain`."""
+    *,
+    graph: SceneGraph | None = None,
+    embed: bool = True,
+) -> Card:
+    """One image. Each system has its `explain`, or its `caption` and `scores`, or both.
+
+    Without `embed`, the page only links to the photo.
+    """
     width, height = size if min(size) > 0 else (4, 3)
+    accounts = [
+        {"name": system, "caption": " ".join(account.get("words", ())), **account}
+        for system, account in systems.items()
+    ]
+    link = Path(photo).absolute().as_uri() if isinstance(photo, str | Path) else None
+    if graph is not None and not graph.num_edges and set(graph.object_names()) <= {UNLABELLED}:
+        graph = None  # Bare regions tell a reader nothing.
     return {
         "name": str(name),
-        "aspect": min(max(width / height, 0.4), 2.5),
-        "photo": _data_url(photo),
-        "systems": [{"name": system, **account} for system, account in systems.items()],
+        "aspect": round(min(max(width / height, 0.4), 2.5), 3),
+        "photo": _data_url(photo) if embed else link,
+        "systems": accounts,
         "references": references,
+        "graph": None if graph is None else _diagram(graph, [one["caption"] for one in accounts]),
+    }
+
+
+def _diagram(graph: SceneGraph, captions: Sequence[str]) -> dict[str, Any]:
+    """As the page's script reads it."""
+    from graphcap.report.diagram import lay_out  # Only a page needs matplotlib and Graphviz.
+
+    def rounded(numbers: Iterable[float], digits: int = 1) -> list[float]:
+        return [round(number, digits) for number in numbers]
+
+    part = excerpt(graph, captions)
+    diagram = lay_out(part, 480, 600)
+    return {
+        "size": rounded(diagram[:2]),
+        "note": part.note,
+        "objects": [
+            [node.name, node.label, node.box and rounded(node.box, 3), colour, node.is_context]
+            for node, colour in zip(part.nodes, part.colours(), strict=True)
+        ],
+        "shapes": [
+            [
+                *rounded(shape[:4]),
+                shape.node,
+                [
+                    (line.text, line.y, line.style.size, line.style.italic)
+                    for line in shape.text.lines
+                ],
+            ]
+            for shape in diagram.shapes
+        ],
+        "curves": [curve.round(1).ravel().tolist() for curve in diagram.curves],
+        "heads": [head.round(1).ravel().tolist() for head in diagram.heads],
     }
 
 
@@ -87,17 +138,23 @@ def charts(runs: Mapping[str, Iterable[Path]]) -> list[dict[str, Any]]:
 
 def render_page(
     title: str,
-    cards: Sequence[dict[str, Any]],
+    cards: Sequence[Card],
     runs: Mapping[str, Iterable[Path]],
     tables: Sequence[list[list[str]]] = (),
     notes: Sequence[str] = (),
+    *,
+    baseline: str | None = None,
+    metric: str = "cider_d",
 ) -> bytes:
+    """The cards can be sorted by their scores: at first by `metric`, against the `baseline`."""
+    data = {"cards": cards, "baseline": baseline, "metric": metric, "titles": TITLES}
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."), autoescape=True, trim_blocks=True
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     page = environment.get_template("page.html").render(
         title=title,
-        cards=cards,
+        data=data,
         systems=list(runs),
         charts=charts(runs),
         tables=tables,

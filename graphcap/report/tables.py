@@ -1,32 +1,28 @@
-"""An ablation's result as a table: for the terminal, and as CSV, Markdown and LaTeX."""
+"""An ablation's result as a table: for the terminal, and as CSV and Markdown."""
 
 import csv
 import io
 import re
 from typing import Any
 
+from graphcap.metrics.per_image import csv_cell
 from graphcap.metrics.titles import TITLES, decimals
 
 Result = dict[str, Any]
 _ONLY_IN_FILES = {"bleu_1", "bleu_2", "bleu_3", "chair_s"}
 _COMPARISONS = {"versus_baseline": "Δ baseline", "versus_intact": "Δ intact"}
-_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",
-    "]": "{]}",
-    "*": "{*}",
-    "±": r"$\pm$",
-    "Δ": r"$\Delta$",
-    "−": "$-$",
-}
 
 
-def _decimals(result: Result, key: str) -> int:
+def title_of(system: dict[str, Any]) -> str:
+    """What the user calls a system."""
+    return str(system.get("title", system["name"]))
+
+
+def baseline_title(result: Result) -> str:
+    return next(title_of(one) for one in result["systems"] if one["name"] == result["baseline"])
+
+
+def column_decimals(result: Result, key: str) -> int:
     """The same for a whole column."""
     means = [
         system["scores"][key]["mean"] for system in result["systems"] if key in system["scores"]
@@ -53,10 +49,13 @@ def tested_table(result: Result) -> list[list[str]]:
     """The header and rows of the tested metric, with its comparisons."""
     systems, metric = result["systems"], str(result["metric"])
     kinds = [key for key in _COMPARISONS if any(key in system for system in systems)]
-    header, digits = ["System", "Seeds", TITLES.get(metric, metric)], _decimals(result, metric)
+    header, digits = (
+        ["System", "Seeds", TITLES.get(metric, metric)],
+        column_decimals(result, metric),
+    )
     header += [title for key in kinds for title in (_COMPARISONS[key], "p")]
     return [header] + [
-        [system["name"], str(system["seeds"]), _spread(system["scores"].get(metric), digits)]
+        [title_of(system), str(system["seeds"]), _spread(system["scores"].get(metric), digits)]
         + [cell for key in kinds for cell in _comparison(system.get(key), digits)]
         for system in systems
     ]
@@ -68,7 +67,10 @@ def other_table(result: Result) -> list[list[str]]:
     found = dict.fromkeys(key for system in systems for key in system["scores"])
     keys = [key for key in found if key not in {*_ONLY_IN_FILES, result["metric"]}]
     keys.sort(key=lambda key: key != "cider_d")
-    titles, digits = [TITLES.get(key, key) for key in keys], {k: _decimals(result, k) for k in keys}
+    titles, digits = (
+        [TITLES.get(key, key) for key in keys],
+        {k: column_decimals(result, k) for k in keys},
+    )
     rows = [["System", *titles, "Parameters", "Training", "Captions/s"]]
     for system in systems:
         scores, costs = system["scores"], ["", "", ""]
@@ -79,7 +81,7 @@ def other_table(result: Result) -> list[list[str]]:
                 f"{system['captions_per_second']:,.0f}",
             ]
         means = [f"{scores[k]['mean']:.{digits[k]}f}" if k in scores else "" for k in keys]
-        rows.append([system["name"], *means, *costs])
+        rows.append([title_of(system), *means, *costs])
     return rows
 
 
@@ -87,7 +89,7 @@ def legend(result: Result) -> str:
     text = (
         f"Mean ± standard deviation over seeds, on {result['images']:,} {result['split']} images. "
     )
-    text += f"The baseline is {result['baseline']}."
+    text += f"The baseline is {baseline_title(result)}."
     if result["comparisons"]:
         text += (
             f" The {1 - result['level']:.0%} intervals and the p-values count both seeds and "
@@ -105,34 +107,20 @@ def as_markdown(result: Result) -> str:
         rule = ["---"] + ["--:"] * (len(header) - 1)
         lines = [list(map(escape, header)), rule, *(list(map(escape, row)) for row in rows)]
         parts.append("\n".join(f"| {' | '.join(line)} |" for line in lines))
-    return "\n\n".join([*parts, escape(legend(result))]) + "\n"
-
-
-def as_latex(result: Result) -> str:
-    def escape(text: str) -> str:
-        return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
-
-    lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table*}", r"\centering\small"]
-    for header, *rows in (tested_table(result), other_table(result)):
-        header_line, *body = (" & ".join(map(escape, row)) + r" \\" for row in (header, *rows))
-        lines += [rf"\begin{{tabular}}{{l{'r' * (len(header) - 1)}}}", r"\toprule", header_line]
-        lines += [r"\midrule", *body, r"\bottomrule", r"\end{tabular}", r"\par\medskip"]
-    return "\n".join([*lines, rf"\caption{{{escape(legend(result))}}}", r"\end{table*}"]) + "\n"
+    return "\n\n".join([*parts, *map(escape, [legend(result), *result.get("notes", ())])]) + "\n"
 
 
 def as_csv(result: Result) -> str:
     """Every figure at full precision, a system a line."""
     rows = []
     for system in result["systems"]:
-        name = system["name"]
-        # A spreadsheet would run a name that begins like a formula.
-        row = {"system": f"'{name}" if name.lstrip()[:1] in "=+-@" else name}
+        row = {"system": csv_cell(title_of(system))}
         for key, value in system.items():
             if key == "scores":
                 row |= {f"{k}_{part}": value[k][part] for k in value for part in ("mean", "std")}
             elif key in _COMPARISONS:
                 row |= {f"{key}_{part}": number for part, number in value.items()}
-            elif key != "name":
+            elif key not in ("name", "title", "cells"):
                 row[key] = value
         rows.append(row)
     text = io.StringIO()

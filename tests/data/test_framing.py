@@ -175,7 +175,8 @@ def test_a_store_is_turned_once_whenever_it_gets_its_photos(album):
 def test_show_draws_a_file_or_a_store_on_the_upright_photo(album, monkeypatch):
     drawn, draw = [], picture.draw
     monkeypatch.setattr(
-        "graphcap.commands.show.draw", lambda *given: drawn.append(given[:2]) or draw(*given)
+        "graphcap.commands.show.draw",
+        lambda *given, **options: drawn.append(given[:2]) or draw(*given, **options),
     )
     prepare(album.folder / "bare", file := album.add(6, "stored").file())
     for source in (file, album.folder / "bare"):

@@ -9,6 +9,7 @@ from graphcap import GraphcapError, ablate, prepare
 from graphcap.captioning.objective import CaptionObjective
 from graphcap.experiments.ablation.study import Ablation
 from graphcap.report import tables
+from graphcap.report.latex import as_latex
 from graphcap.runs.loop import Trainer
 
 
@@ -70,10 +71,10 @@ def test_the_graph_matters_where_only_the_edges_tell(store, tmp_path, cli):
     status, out, _ = cli(*arguments, "--json")
     result = json.loads(out)
     _, intact, control = result["systems"]
-    assert status == 0 and result == json.loads((tmp_path / "results.json").read_text())
+    assert status == 0 and result == json.loads((tmp_path / "results-train.json").read_text())
     assert intact["versus_baseline"]["significant"] and intact["versus_baseline"]["low"] > 0
     assert control["versus_intact"]["high"] < 0 and not control["versus_baseline"]["significant"]
-    rows = list(csv.DictReader((tmp_path / "results.csv").read_text().splitlines()))
+    rows = list(csv.DictReader((tmp_path / "results-train.csv").read_text().splitlines()))
     assert float(rows[1]["cider_d_mean"]) == intact["scores"]["cider_d"]["mean"]
     assert "Δ intact" in cli(*arguments)[1]
 
@@ -164,5 +165,5 @@ def test_a_systems_name_stays_text_in_every_format():
     result["baseline"] = row["name"]
     assert tables.as_csv(result).splitlines()[1].startswith("'=1+1")
     assert r"a\_b\|\\input{x} \<i\>" in tables.as_markdown(result)
-    latex = tables.as_latex(result)
+    latex = as_latex(result)
     assert r"a\_b\textbar{}\textbackslash{}input\{x\}" in latex and r"\input" not in latex

@@ -1,18 +1,14 @@
 """The pages in a real browser, with labels, captions and file names that hold HTML."""
 
 import json
-import os
-import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 from toy import TINY, write
 
 from graphcap import GraphcapError, Pipeline, SceneGraph, ablate, draw_attention, prepare, train
 from graphcap.captioning.explanation import explain
 
 HTML = '</script><img src=x onerror="window.hacked=1"><b>$\\frac$'
-BROWSER = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
 
 
 @pytest.fixture(scope="module")
@@ -35,27 +31,6 @@ def hostile(toy, tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module")
-def visit():
-    if not BROWSER:
-        pytest.skip("needs Chromium on the PATH, or its path in $CHROMIUM")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER)
-
-        def call(path):
-            page, events = browser.new_page(offline=True), []
-            page.on("pageerror", lambda error: events.append(error))
-            page.on("request", lambda request: events.append(request.url))
-            page.goto(path.as_uri())
-            assert [event for event in events if not str(event).startswith("data:")] == [
-                path.as_uri()
-            ]
-            return page
-
-        yield call
-        browser.close()
-
-
 def assert_text_stayed_text(page):
     assert page.evaluate("window.hacked") is None
     assert page.locator("img[src=x], article b").count() == 0
@@ -69,17 +44,14 @@ def test_the_ablation_page(hostile, visit, tmp_path):
     article = page.locator("article").first
     assert (page.locator("article img").count(), page.locator("polyline").count()) == (8, 12)
     assert HTML in article.locator("dd.quiet").inner_text()
-    assert article.locator("dd:has(.word)").count() == 3
-    assert article.locator(".word[data-system='2'][tabindex]").count() == 0  # It has no attention.
+    assert article.locator("dd.score").count() == 3
+    assert article.locator(".word[data-system='2']").count() == 0  # It has no attention.
     for system in (0, 1):
         page.mouse.move(0, 0)
         assert page.locator(".attended").count() == 0
         article.locator(f".word[data-system='{system}']").first.hover()
-        assert (
-            article.locator(".box.attended").count()
-            == article.locator(".node.attended").count()
-            > 0
-        )
+        boxes = article.locator(".box.attended").count()
+        assert boxes == article.locator(".node.attended").count() > 0
     assert_text_stayed_text(page)
 
 
