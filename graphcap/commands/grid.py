@@ -10,7 +10,7 @@ from msgspec import Struct
 from graphcap.captioning.ensemble import Ensemble, encoder_for
 from graphcap.commands.titles import Names, chosen_titles
 from graphcap.data.dataset import read_batch
-from graphcap.data.references import _identity
+from graphcap.data.references import result_identity
 from graphcap.data.store import Store
 from graphcap.formats.columns import Columns
 from graphcap.formats.records import SPLITS, ImageId
@@ -138,7 +138,7 @@ def _saved_captions(file: Path, store: Store) -> dict[int, str]:
     results, has_ids = read_results(Source.of(file), Columns(None))
     if not has_ids:
         raise GraphcapError(f"{file}: the captions name no images. Give each its image's id.")
-    indices = store.catalog.match([_identity(result, str(file)) for result in results])
+    indices = store.catalog.match([result_identity(result, str(file)) for result in results])
     pairs = zip(indices, results, strict=True)
     if not (captions := {index: one.caption for index, one in pairs if index is not None}):
         raise GraphcapError(f"{store.root} has none of the images of {file}. Give their store.")

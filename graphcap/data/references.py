@@ -56,7 +56,7 @@ def match_results(
             truths.setdefault(key, []).extend(record.captions)
             images.setdefault(key, []).append(Identity.of(record, str(source)))
     disown_namesakes([known for identities in images.values() for known in identities])
-    found = Catalog(images).match([_identity(result, str(given)) for result in captioned])
+    found = Catalog(images).match([result_identity(result, str(given)) for result in captioned])
     if unknown := [r.image_id for r, key in zip(captioned, found, strict=True) if key is None]:
         raise given.error(
             f"{source} has no captions for image {some(unknown)}. "
@@ -79,7 +79,7 @@ def match_results(
 
 
 def _read_references(source: Source, context: Context) -> list[ImageRecord]:
-    kind = recognise(source, context.columns)
+    kind = recognise(source, context.columns, wanted="references")
     if kind.holds != "captions" and not kind.is_captioned:
         raise source.error(f"it holds {kind.name}. Give a file of captions.")
     records = list(kind.read(source, context))
@@ -100,6 +100,6 @@ def _in_order(
     return Matches(results, truths, truths)
 
 
-def _identity(result: Result, origin: str) -> Identity:
+def result_identity(result: Result, origin: str) -> Identity:
     coco_id = coco_id_of(result.file_name or "") if result.coco_id is None else result.coco_id
     return Identity(BARE, result.image_id, coco_id, result.file_name, origin)

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
@@ -48,7 +49,9 @@ def read_delimited(source: Source, columns: Columns) -> Delimited | None:
         return Delimited("\t", ["graph"], rows)
     for is_data in (_has_photo, _has_id_and_text):
         for mark, sample in samples.items():
-            fits = [is_data(row.cells) and (mark != " " or _is_id(row.cells[0])) for row in sample]
+            fits = [
+                is_data(row.cells) and (mark != " " or _is_long_id(row.cells[0])) for row in sample
+            ]
             start = fits.index(True) if True in fits[:_TITLE_ROWS] else None
             if start is not None and sum(fits) > (len(fits) - start) * 0.6:
                 above = sample[start - 1].cells if start and mark != " " else []
@@ -61,7 +64,12 @@ def is_graph(cell: str) -> bool:
 
 
 def _is_id(cell: str) -> bool:
-    return is_photo_name(cell) or re.fullmatch(r"[^\s\d]*\d\S*", cell) is not None
+    return is_photo_name(cell) or re.fullmatch(r"[^\s\d]*\d\S*|https?://\S+", cell) is not None
+
+
+def _is_long_id(cell: str) -> bool:
+    """Unlike the start of the sentence "2 dogs play"."""
+    return len(cell) > 2 and _is_id(cell)
 
 
 def _has_photo(cells: Sequence[str]) -> bool:
@@ -70,37 +78,44 @@ def _has_photo(cells: Sequence[str]) -> bool:
 
 def _has_id_and_text(cells: Sequence[str]) -> bool:
     words = [len(cell.split()) for cell in cells]
-    has_id = any(map(_is_id, cells)) and max(words) > 1
+    has_id = any(map(_is_id, cells)) and (max(words) > 1 or not cells[-1].isascii())
     is_keyed = cells[0].isdecimal() or has_id or (words[0] == 1 and max(words) > 2)
     return len(cells) > 1 and (is_keyed or any(map(is_graph, cells)))
 
 
 def _rows(lines: list[str], separator: str) -> Iterator[Line]:
-    """Quotes count where they are sound. Flickr's files have stray ones, which are just text."""
     place = 0
     while place < len(lines):
-        line, number = lines[place], place + 1
-        row = Line(number, line.split(None, 1) if separator == " " else line.split(separator), line)
-        place += 1
-        if '"' in line and separator != " ":
-            own = _lines_of_row(lines, place - 1, separator)
-            reader = csv.reader(own, delimiter=separator, skipinitialspace=True, strict=True)
-            try:
-                cells = next(reader)
-                place += reader.line_num - 1
-            except csv.Error:
-                cells = row.cells
-            if [cell.strip() for cell in cells] != [cell.strip() for cell in row.cells]:
-                row = Line(number, cells, None)
-        row.cells[:] = map(str.strip, row.cells)
-        if any(row.cells) and not re.match(r"#(\s|$)|#[^\t|;,]*$", line):
+        row, count = _row(lines, place, separator)
+        place += count
+        is_comment = re.match(r"#(\s|\D*$)", row.text or "") and not _has_photo(row.cells)
+        if any(row.cells) and not is_comment:
             yield row
+
+
+def _row(lines: list[str], place: int, separator: str) -> tuple[Line, int]:
+    """A row and how many lines it takes. Flickr's files have stray quotes, which are just text."""
+    line = lines[place]
+    if separator == " ":
+        return Line(place + 1, re.split(r":?\s+", line.strip(), maxsplit=1), line), 1
+    plain = [cell.strip() for cell in line.split(separator)]
+    if '"' in line:
+        # Only the lax reader takes the spaces that people type after a closing quote.
+        is_padded = re.fullmatch(rf'([^"]*"[^"]*" *({re.escape(separator)}|$))++[^"]*', line)
+        own = _lines_of_row(lines, place, separator)
+        reader = csv.reader(own, delimiter=separator, skipinitialspace=True, strict=not is_padded)
+        with suppress(csv.Error):
+            cells = [cell.strip() for cell in next(reader)]
+            if cells != plain or reader.line_num > 1:
+                return Line(place + 1, cells, None), reader.line_num
+    return Line(place + 1, plain, line), 1
 
 
 def _lines_of_row(lines: list[str], first: int, separator: str) -> Iterator[str]:
     """A line and those that may continue it, up to one that evidently starts a row."""
+    starts_row = _is_id if separator == "\t" else is_photo_name
     for place in range(first, min(first + _LINES_IN_A_ROW, len(lines))):
         start, found, _ = lines[place].partition(separator)
-        if place > first and found and _is_id(start) and '"' not in start:
+        if place > first and found and '"' not in start and starts_row(start):
             return
-        yield re.sub(rf'" +(?={re.escape(separator)}\s*"|$)', '"', lines[place]) + "\n"
+        yield lines[place] + "\n"

@@ -89,9 +89,11 @@ def find_layout(table: Table, columns: Columns, *, text: str = "reference") -> L
     names, ids = map(free.take, (named["image"], []) if named["image"] else _image_columns(free))
     if not captions:
         last = [] if graph or split else free.guess(_has_letters)[-1:]  # Chinese has no spaces.
-        captions = free.take(free.guess(lambda cell: " " in cell) or last)
-        if captions[1:]:
-            raise ask_for_columns(table, "caption", captions)
+        captions = free.take(free.guess(lambda cell: len(cell.split()) > 1) or last)
+        later = table.header[table.header.index(captions[0]) :] if captions else []
+        rivals = captions + [name for name in free.guess(_has_letters) if name in later[1:]]
+        if captions[1:] or (rivals[1:] and table.header[2:]):
+            raise ask_for_columns(table, "caption", rivals)
     if not (names or ids or coco_id or region):
         ids = free.guess(bool)
     if names[1:] or ids[1:]:
@@ -168,7 +170,7 @@ def read_entries(table: Table, layout: Layout) -> Iterator[Entry]:
 
 def _entry(number: int, cells: Mapping[str, Any], layout: Layout) -> Entry:
     name, image_id, coco_id, region = (
-        None if column is None else _id(cells.get(column))
+        None if column is None else _id(cells.get(column), column)
         for column in (layout.name, layout.id, layout.coco_id, layout.region)
     )
     if image_id is None or (name is None and is_photo_name(str(image_id))):
@@ -201,9 +203,11 @@ def as_split(value: Any) -> str | None:
     return split_in_name(value) if value else None
 
 
-def _id(value: Any) -> ImageId | None:
+def _id(value: Any, column: str) -> ImageId | None:
     if isinstance(value, str):
-        return written_id(without_caption_number(value.strip())) or None
+        if "#" in value and (column.isdecimal() or is_photo_name(value)):
+            value = without_caption_number(value)
+        return written_id(value.strip()) or None
     if isinstance(value, int | Integral) or (isinstance(value, float) and value.is_integer()):
         return int(value)
     if value is not None:
@@ -214,8 +218,8 @@ def _id(value: Any) -> ImageId | None:
 def as_captions(value: Any) -> list[str]:
     """A cell's captions. pandas writes a list of them into a CSV as Python would print it."""
     if isinstance(value, str):
-        if value[:2] in ("['", '["'):
-            with suppress(ValueError, SyntaxError, MemoryError, RecursionError):
+        if value[:2] in ("['", '["', "[{"):
+            with suppress(ValueError, SyntaxError, MemoryError, RecursionError, TypeError):
                 return as_captions(ast.literal_eval(value))
         return [value]
     if isinstance(value, list | tuple | set | np.ndarray):

@@ -60,7 +60,10 @@ _OTHER_BOXES = {
 
 
 def recognise(source: Source, columns: Columns | None = None, *, wanted: str = "graphs") -> Format:
-    """A file that has both "graphs" and "captions" is read for what is `wanted`."""
+    """A file that has both is read for what is `wanted`: "graphs" or "captions".
+
+    "references" are captions, grouped as the file's graphs are.
+    """
     if source.is_folder:
         return _of_folder(source)
     found = None
@@ -124,7 +127,7 @@ def _of_table(source: Source, columns: Columns, wanted: str) -> Format | None:
     if not table.sample:
         raise source.error("the table has no rows. Download or write the file again.")
     layout = find_layout(table, columns)
-    if layout.graph is not None and (wanted == "graphs" or not layout.captions):
+    if layout.graph is not None and (wanted != "captions" or not layout.captions):
         reader = partial(read_table, table, layout)
         return Format(GRAPH_TABLE, reader, is_captioned=bool(layout.captions))
     cells = (row.get(name) for row in table.sample for name in layout.captions)
@@ -133,7 +136,7 @@ def _of_table(source: Source, columns: Columns, wanted: str) -> Format | None:
     if layout.captions and (layout.has_images or table.header == ["caption"]):
         reader = partial(read_table, table, layout._replace(graph=None))
         return Format(CAPTION_TABLE, reader, "captions")
-    if layout.captions or (wanted == "captions" and layout.has_images):
+    if layout.captions or (wanted != "graphs" and layout.has_images):
         raise ask_for_columns(table, "image" if layout.captions else "caption")
     return None
 
@@ -152,10 +155,10 @@ def _by_first_record(source: Source, wanted: str) -> Format | None:
         regions = (
             r for _, image in islice(source.records(), 20) for r in _listed(image, "regions")
         )
-        if wanted == "graphs" and "objects" in next(regions, {}):
+        if wanted != "captions" and "objects" in next(regions, {}):
             return Format("Visual Genome region graphs", read_region_graphs, is_captioned=True)
         return Format("Visual Genome region descriptions", read_region_descriptions, "captions")
-    has_captions = wanted == "captions" and fields & {"caption", "captions", "text"}
+    has_captions = wanted != "graphs" and fields & {"caption", "captions", "text"}
     if fields & {"objects", "relationships", "attributes"} and not has_captions:
         return _VISUAL_GENOME
     return IMAGE_DATA if _is_image_data(source, record) else None
@@ -178,7 +181,10 @@ def _by_keys(source: Source) -> Format | None:
 
     if "predicate_classes" in document:
         return Format("PSG", read_psg)
-    if first_of("images") & {"sentences", "split"} and "annotations" not in document:
+    is_karpathys = {"filename", "split"} <= first_of("images") and "caption" not in first_of(
+        "images"
+    )
+    if is_karpathys and "annotations" not in document:
         return Format("Karpathy captions", read_karpathy, "captions")
     if "caption" in first_of("annotations"):
         return Format("COCO captions", read_coco, "captions")

@@ -160,7 +160,7 @@ def written_id(cell: str) -> str:
         return cell
     if re.fullmatch(r"\d+[.,]0{1,2}", cell):
         return re.split("[.,]", cell)[0]
-    if re.fullmatch(r"\d+[.,' \xa0\u202f][\d.,' \xa0\u202f]*(e\+?\d+)?|\d+e\+\d+", cell, re.I):
+    if re.fullmatch(r"\d{1,3}([.,' \xa0\u202f]\d{3})+|\d([.,]\d+e|e\+)\+?\d+", cell, re.I):
         raise GraphcapError(f"'{cell}' is no image id. Write it in plain digits.")
     return cell
 

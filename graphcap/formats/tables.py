@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from graphcap.formats.columns import USUAL, Columns, plain_name
-from graphcap.formats.delimited import Delimited, read_delimited
+from graphcap.formats.delimited import Delimited, Line, read_delimited
 from graphcap.formats.file_names import is_photo_name
 from graphcap.formats.records import split_named
 from graphcap.formats.source import Source
@@ -42,8 +42,11 @@ def open_table(source: Source, columns: Columns) -> Table | None:
         return Table(source, ((n, _cells(item)) for n, item in source.records()), source.unit)
     if source.json_opening == "{":
         return Table(source, enumerate(_rows_of_mapping(source.document, columns), 1))
-    is_binary = re.search(rb"[\0-\x08\x1a]", source.head)
-    text = None if is_binary else read_delimited(source, columns)
+    if re.search(rb"[\1-\x08\x1a]", source.head):  # Not text.
+        return None
+    if b"\0" in source.head:
+        raise source.error("this is not UTF-8 text, as it has a NUL character. Save it as UTF-8.")
+    text = read_delimited(source, columns)
     return text and Table(source, _named_cells(source, text), "line")
 
 
@@ -98,10 +101,7 @@ def _named_cells(source: Source, text: Delimited) -> Iterator[Row]:
     if header is None:
         first = list(islice(rows, _SAMPLE_ROWS))
         rows = chain(first, rows)
-        widths = [len(row.cells) for row in first]
-        if separator in ",;" and any(f"{separator} " in (row.text or "") for row in first):
-            widths = [min(width for width in widths if width > 1)]
-        names = [str(number + 1) for number in range(max(widths))]
+        names = [str(number + 1) for number in range(_width(first, separator))]
     else:
         while not header[-1]:
             header.pop()
@@ -120,6 +120,15 @@ def _named_cells(source: Source, text: Delimited) -> Iterator[Row]:
                 )
             cells = [cell.strip() for cell in line.split(separator, len(names) - 1)]
         yield number, dict(zip(names, cells, strict=False))
+
+
+def _width(rows: Sequence[Line], separator: str) -> int:
+    """How many columns rows without a header have. A comma before a space may be a caption's."""
+    mark = f"{separator} "
+    if separator not in ",;" or not any(mark in (row.text or "") for row in rows):
+        return max(len(row.cells) for row in rows)
+    tight = [row.text.partition(mark)[0].count(separator) + 1 for row in rows if row.text]
+    return min(width for width in (*tight, *(len(row.cells) for row in rows)) if width > 1)
 
 
 def _is_text(name: str) -> bool:

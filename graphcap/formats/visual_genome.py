@@ -138,7 +138,7 @@ def read_region_graphs(path: Input, context: Context | None = None) -> Iterator[
                 context.tally["regions dropped: a phrase, but no graph"] += 1
                 continue
             own = region.id if region.region_id is None else region.region_id
-            item_id = f"{image.image_id}.{place}" if own is None else own
+            item_id = f"{image.image_id}-{place}" if own is None else own
             name = item_name(image.image_id, item_id)
             records.append(record := ImageRecord(ITEM, item_id, None, name))
             record.captions, record.relations = [region.phrase.strip()], []

@@ -3,35 +3,28 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch_geometric.data import Batch, Data
 
+from graphcap.graph.fields import (
+    EDGE_FIELDS,
+    FIELDS,
+    LEVELS,
+    NAMED_FIELDS,
+    NODE_FIELDS,
+    Level,
+    cat_dim,
+    split_fields,
+)
 from graphcap.graph.labels import Labels, distinct, translation
 from graphcap.graph.notation import PlainGraph, read_notation, write_notation
 from graphcap.runtime.errors import GraphcapError
 
-NODE_FIELDS = ("label", "box", "score", "features")
-EDGE_FIELDS = ("edge_index", "edge_type", "edge_score", "edge_count")
-ATTRIBUTE_FIELDS = ("attribute_node", "attribute_type")
-FIELDS = NODE_FIELDS + EDGE_FIELDS + ATTRIBUTE_FIELDS
-NAMED_FIELDS = {"label": "objects", "edge_type": "predicates", "attribute_type": "attributes"}
-
-Level = Literal["node", "edge", "attribute", "graph"]
-_LEVELS: dict[str, Level] = {
-    **dict.fromkeys(NODE_FIELDS, "node"),
-    **dict.fromkeys(EDGE_FIELDS, "edge"),
-    **dict.fromkeys(ATTRIBUTE_FIELDS, "attribute"),
-}
 _OURS = {*FIELDS, "vocabulary", "num_nodes", "batch", "ptr"}
-
-
-def _dim(key: str) -> int:
-    """Along which PyG concatenates a field."""
-    return -1 if "index" in key else 0
 
 
 class SceneGraph(Data):
@@ -175,33 +168,10 @@ class SceneGraph(Data):
 
     def unbatch(self, indices: Iterable[int] | None = None) -> list["SceneGraph"]:
         """The graphs of a batch, or some of them. Its edges may be in any order."""
-        starts, columns = self.ptr.tolist(), {}
-        groups = {
-            "edge": self._grouped(self.edge_index[0], EDGE_FIELDS),
-            "attribute": self._grouped(self.attribute_node, ATTRIBUTE_FIELDS),
-        }
-        levels = {key: self.level(key) for key in self.extras()}
-        for key, level in (_LEVELS | levels).items():
-            value, bounds = self[key], starts
-            if level == "graph":
-                bounds = self._graph_bounds(key)
-            elif level != "node":
-                order, bounds = groups[level]
-                value = value.index_select(_dim(key), order)
-            columns[key] = value, bounds
-
-        def part(key: str, place: int) -> Any:
-            value, bounds = columns[key]
-            if not isinstance(value, Tensor):
-                return value[place] if bounds else value
-            if bounds:
-                first, last = bounds[place : place + 2]
-                value = value.narrow(_dim(key), first, last - first)
-            return value - starts[place] if key == "attribute_node" or "index" in key else value
-
-        graphs, places = [], range(self.num_graphs)
-        for place in places if indices is None else (places[index] for index in indices):
-            fields = {key: part(key, place) for key in columns}
+        levels, places = {key: self.level(key) for key in self.extras()}, range(self.num_graphs)
+        chosen = places if indices is None else [places[index] for index in indices]
+        graphs = []
+        for place, fields in zip(chosen, split_fields(self, levels, chosen), strict=True):
             graphs.append(SceneGraph(**fields, names=self.vocabulary[place]))
             graphs[-1]._levels = levels
         return graphs
@@ -280,11 +250,11 @@ class SceneGraph(Data):
         Its length tells. Where that fits several, a name that begins with `edge` or `graph`
         decides, and a `y` with one row is the graph's. Otherwise it is the nodes'.
         """
-        if key in _LEVELS:
-            return _LEVELS[key]
+        if key in LEVELS:
+            return LEVELS[key]
         if not isinstance(value := self[key], Tensor) or not value.dim():
             return "graph"
-        length = value.size(_dim(key))
+        length = value.size(cat_dim(key))
         lengths = {"node": self.num_nodes, "edge": self.edge_index.size(1), "graph": length}
         fitting: list[Any] = [level for level in lengths if lengths[level] == length]
         if (known := getattr(self._store, "_levels", {}).get(key, "")) in fitting:
@@ -385,34 +355,13 @@ class SceneGraph(Data):
         many = self.vocabulary
         return not isinstance(self, Batch) or many.count(many[0]) == len(many)
 
-    def _grouped(self, nodes: Tensor, fields: tuple[str, ...]) -> tuple[Tensor, list[int]]:
-        """The order that groups `fields` by the graph of `nodes`, and each graph's bounds in it."""
-        if any(self[field].size(-1) != len(nodes) for field in fields):
-            raise GraphcapError(f"{', '.join(fields)} differ in length: change them together.")
-        owner, order = self.batch[nodes].sort(stable=True)
-        graphs = torch.arange(len(self.ptr), device=owner.device)
-        return order, torch.searchsorted(owner, graphs).tolist()
-
-    def _graph_bounds(self, key: str) -> list[int]:
-        """Each graph's bounds in a field of whole graphs. Empty if they all share its value."""
-        value, graphs = self[key], self.num_graphs
-        if isinstance(value, Tensor) and value.dim():
-            length = value.size(_dim(key))
-        else:
-            length = len(value) if isinstance(value, list) and len(value) == graphs else 0
-        slices = getattr(self._store, "_slice_dict", {}).get(key)
-        if isinstance(slices, Tensor) and slices[-1] == length:
-            return slices.tolist()
-        each, rest = divmod(length, graphs)
-        return list(range(0, length + 1, each)) if each and not rest else []
-
     # What follows replaces PyG's guesses by the schema.
 
     def is_node_attr(self, key: str) -> bool:
-        return key not in _OURS - _LEVELS.keys() and self.level(key) == "node"
+        return key not in _OURS - LEVELS.keys() and self.level(key) == "node"
 
     def is_edge_attr(self, key: str) -> bool:
-        return key not in _OURS - _LEVELS.keys() and self.level(key) == "edge"
+        return key not in _OURS - LEVELS.keys() and self.level(key) == "edge"
 
     def __inc__(self, key: str, value: Any, *args: Any, **kwargs: Any) -> Any:
         if key == "attribute_node":

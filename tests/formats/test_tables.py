@@ -82,6 +82,17 @@ def test_parquet_and_zips(tmp_path):
         ("1.0,a dog\n2,cat\n", {1: ["a dog"], 2: ["cat"]}),
         ("10_ab a dog, wet\n11_cd a cat\n", {"10_ab": ["a dog, wet"], "11_cd": ["a cat"]}),
         ("a.jpg#zhc#0\t一只狗\n", {"a.jpg": ["一只狗"]}),
+        (
+            "a.jpg,A dog , wet\nb.jpg,a cat, dry\n",
+            {"a.jpg": ["A dog , wet"], "b.jpg": ["a cat, dry"]},
+        ),
+        (
+            'id,caption\n1.5,"a dog\n2, or 3"\na#1,a cat',
+            {"1.5": ["a dog\n2, or 3"], "a#1": ["a cat"]},
+        ),
+        ("image,caption\n# a note, of mine\n# 1.jpg,a dog\n", {"# 1.jpg": ["a dog"]}),
+        ("a wet dog\thttp://example.org/b\n", {"http://example.org/b": ["a wet dog"]}),
+        ('{"images": [{"file": "a.jpg", "text": "a dog", "split": "val"}]}', {"a.jpg": ["a dog"]}),
         ("Bild,Satz\nhund,a wet dog\n", {"hund": ["a wet dog"]}),
         ('{"img1": "a dog", "img2": "a cat"}', {"img1": ["a dog"], "img2": ["a cat"]}),
         ('{"file_name": "a.jpg", "text": "a dog"}\n', {"a.jpg": ["a dog"]}),
@@ -124,6 +135,8 @@ def test_columns_are_named_where_they_cannot_be_told(tmp_path):
         ("id,caption\n1.2E+11,a dog\n", "line 2: '1.2E.11' is no image id"),
         ("image,caption,split\na.jpg,a dog,extra\n", "line 2: it is in the split 'extra'"),
         ("image,caption\n", "no rows"),
+        ("a.jpg,a dog,wet\nb.jpg,a cat\n", "which column holds the captions"),
+        ("2 dogs run\n3 cats nap\n", "no known kind"),
         ('{"id": 1, "text": "a"}\n{"id": 2, "te\n', "broken at line 2"),
     ],
 )
