@@ -127,7 +127,7 @@ def grid(
 def _systems_of(source: Path, store: Store) -> Iterator[_System]:
     if (source / STUDY.marker).is_file():
         yield from _ablation_systems(source, store)
-    elif source.is_file():
+    elif source.is_file() or source.suffix in (".json", ".jsonl", ".csv", ".tsv"):
         yield _System(source.stem, source, _saved_captions(source, store))
     else:
         run_folder(source)
@@ -146,9 +146,10 @@ def _saved_captions(file: Path, store: Store) -> dict[int, str]:
 
 
 def _ablation_systems(study: Path, store: Store) -> Iterator[_System]:
-    """With the captions of every split that the study was scored on."""
+    """With the captions of every split that the study was scored on, and their latest names."""
     systems: dict[str, tuple[str, dict[int, str]]] = {}
-    for file in sorted(study.glob("results*.json"), key=lambda file: file.stat().st_mtime):
+    files = [study / f"results{ending}.json" for ending in ("", "-train", "-test")]
+    for file in sorted(filter(Path.exists, files), key=lambda file: file.stat().st_mtime):
         result = read_json(file, _StudyResult)
         for row in (row for row in result.systems if row.cells):
             cell = study / row.cells[0]

@@ -86,7 +86,10 @@ class _Mentions:
         self.groups |= {label: kind for label in labels if (kind := finder.kind[label]) in kinds}
         plurals = [word for word in words if word.endswith(_PLURALS)]
         many = finder.mentions(plurals)
-        self.plural = {*map(_stem, plurals + many), *map(finder.kind.get, many)}
+        # How many objects of each group are meant. "A man and a woman" are two persons.
+        self.counts = Counter(finder.kind[name] for name in names if finder.kind[name] in kinds)
+        for group in (*map(_stem, plurals + many), *(finder.kind[name] for name in many)):
+            self.counts[group] = _NAMESAKES
 
     def says(self, phrase: str) -> bool:
         words = DEFAULT_TOKENIZER.tokenize(phrase)
@@ -130,7 +133,7 @@ class _Selection:
         while left and len(self.kept) < limit:
             self.kept.append(best := max(left, key=fit))
             taken[group := groups[best]] += 1
-            is_full = taken[group] == _NAMESAKES or group not in self.mentions.plural
+            is_full = taken[group] >= self.mentions.counts[group or ""]
             left = [n for n in left if n != best and not (is_full and groups[n] == group)]
 
     def add_neighbours(self, limit: int) -> None:
@@ -160,7 +163,7 @@ def _part(whole: Excerpt, mentions: _Mentions, salience: list[float], limit: int
         selection.add_prominent(round(0.6 * limit))
     context = set(selection.kept) - named if named else set()
 
-    # One link for each pair of objects, and none between two of the context.
+    # One link for each pair of objects. One of the context gets two, to named ones.
     position = {place: order for order, place in enumerate(selection.kept)}
     links: dict[tuple[int, int], list[str]] = {}
     said = {
@@ -168,8 +171,11 @@ def _part(whole: Excerpt, mentions: _Mentions, salience: list[float], limit: int
         for pair, predicates in whole.links.items()
         if position.keys() >= set(pair) and not context.issuperset(pair)
     }
+    uses = Counter[int]()
     for a, b in sorted(said, key=lambda pair: (len(context.intersection(pair)), not said[pair])):
-        if (position[b], position[a]) not in links and len(links) < limit:
+        is_spare = all(uses[node] < 2 for node in context & {a, b})
+        if is_spare and (position[b], position[a]) not in links and len(links) < limit:
+            uses.update((a, b))
             links[position[a], position[b]] = said[a, b] or whole.links[a, b][:1]
     nodes = []
     for place in selection.kept:
@@ -202,6 +208,10 @@ def _note(part: Excerpt, whole: Excerpt) -> str:
 
     if (shown := counts(part)) == (totals := counts(whole)):
         return ""
-    shares = [f"{shown[kind]} of {total:,} {kind}" for kind, total in totals.items() if total]
+    shares = [
+        f"{shown[kind]} of {total:,} {kind}"
+        for kind, total in totals.items()
+        if shown[kind] < total
+    ]
     grey = ["Grey objects are context."] * any(node.is_context for node in part.nodes)
     return "\n".join([f"Shown: {', '.join(shares)}.", *grey])

@@ -12,7 +12,7 @@ _USUAL = ("bleu_1", *(row.key for row in TABLE.values()))
 _LOWER_IS_BETTER = {"chair_i", "chair_s"}
 _MARKS = {
     "versus_baseline": (r"\dagger", "the baseline"),
-    "versus_intact": (r"\ddagger", "its intact system"),
+    "versus_intact": (r"\ddagger", "the same system with intact graphs"),
 }
 _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     **{character: f"{{{character}}}" for character in "[]*`"},
@@ -73,7 +73,8 @@ def _column(result: Result, key: str) -> list[str]:
 def _caption(result: Result) -> str:
     systems, metric = result["systems"], str(result["metric"])
     tested = _escape(TITLES.get(metric, metric))
-    low, *_, high = sorted([system["seeds"] for system in systems] * 2)
+    counts = [system["seeds"] for system in systems if system["seeds"]] or [1]
+    low, high = min(counts), max(counts)
     seeds = f"{low}" if low == high else f"{low} to {high}"
     spread = f"means over {seeds} seeds, $\\pm$ one standard deviation" if high > 1 else "one seed"
     lines = [f"Results on {result['images']:,} {result['split']} images: {spread}."]

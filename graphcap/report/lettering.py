@@ -2,6 +2,7 @@
 
 import warnings
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import regex
@@ -40,11 +41,14 @@ class Block(NamedTuple):
 @cache
 def _family_for(character: str) -> str:
     """The usual family, or else an installed one that has this character."""
-    manager = font_manager.fontManager
-    others = sorted({entry.name for entry in manager.ttflist if entry.weight == 400})
-    for family in (_FAMILY, *(name for name in others if not name.startswith("Last Resort"))):
-        file = manager.findfont(FontProperties(family=[family], style="normal", weight=400))
-        if font_manager.get_font(file).get_char_index(ord(character)):
+    usual = font_manager.findfont(FontProperties(family=[_FAMILY], style="normal", weight=400))
+    others = {
+        (entry.name, entry.fname)
+        for entry in font_manager.fontManager.ttflist
+        if (entry.weight, entry.style) == (400, "normal") and "Last Resort" not in entry.name
+    }
+    for family, file in [(_FAMILY, usual), *sorted(others)]:
+        if Path(file).exists() and font_manager.get_font(file).get_char_index(ord(character)):
             return family
     return _FAMILY
 

@@ -130,7 +130,12 @@ def test_a_large_graph_shows_what_its_caption_says(street):
 
 @pytest.mark.parametrize(
     ("caption", "named"),
-    [("windows", ["window"] * 3), ("a lady", ["man"]), ("two women", ["woman"])],
+    [
+        ("windows", ["window"] * 3),
+        ("a lady", ["man"]),
+        ("two women", ["woman"]),
+        ("a boy and a girl", ["man", "woman"]),
+    ],
 )
 def test_plurals_and_synonyms_name_objects(street, caption, named):
     assert [node.label for node in excerpt(street, [caption]).nodes if not node.is_context] == named
