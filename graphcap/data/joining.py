@@ -106,7 +106,8 @@ class Join:
                 self._read_store(Store(path))
                 continue
             found: list[Format] = []
-            for source in Source.all_in(path):
+            _refuse_strays(own := Source.all_in(path))
+            for source in own:
                 found.append(kind := recognise(source, self.context.columns, wanted=holds))
                 if kind.holds == holds and kind is not IMAGE_DATA:
                     # One caption file's name says little: val2014 is mostly trained on.
@@ -280,6 +281,15 @@ def _split_of(table: Source) -> str | None:
     """As in `dev.csv`, or Hugging Face's `train/metadata.jsonl`."""
     is_metadata = table.name.startswith("metadata.")
     return split_named(table.folder_name) if is_metadata else split_in_name(table.name)
+
+
+def _refuse_strays(sources: Sequence[Source]) -> None:
+    """The test rows of an `all.csv` in a folder of splits would be trained on."""
+    others = [source for source in sources if not _split_of(source)]
+    if others and len(others) < len(sources) and not sources[0].member:
+        raise others[0].error(
+            "its name gives no split, unlike the tables beside it. Name the files to read."
+        )
 
 
 def _precedence(part: ImageRecord) -> tuple[bool, bool]:

@@ -50,7 +50,7 @@ class _Annotation(Struct, gc=False):
     is_precanned: bool | None = False
     is_rejected: bool | None = False
     score: float = 1.0
-    attributes: tuple[str, ...] | dict[str, Any] | None = None  # CVAT's are a dict of its flags.
+    attributes: Any = None  # A list of names. Other tools put flags or ids here.
 
 
 class _Relation(Struct, gc=False):
@@ -126,7 +126,8 @@ def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageReco
                     raise fault("annotations", position, item, "has the id of another annotation")
                 places[as_id(item.id)] = record, len(record.objects)
             x, y, w, h = item.bbox or NO_BOX
-            attributes = item.attributes if isinstance(item.attributes, tuple) else ()
+            listed = item.attributes if isinstance(item.attributes, list) else None
+            attributes = tuple(name for name in listed if isinstance(name, str)) if listed else ()
             label = categories[item.category_id]
             record.objects.append(Object(label, (x, y, x + w, y + h), attributes, score=item.score))
 

@@ -42,15 +42,16 @@ class _Object(Struct, gc=False):
     names: tuple[str, ...] | str | None = None
     attributes: tuple[str, ...] | None = None
     merged_object_ids: tuple[int, ...] | None = None
-    attribute: "_Object | None" = None  # The official driver wraps each object of `attributes`.
+    attribute: "_Object | str | list[str] | None" = None  # The official driver wraps objects.
+    bbox: Any = None
+    box: Any = None
 
     def __post_init__(self) -> None:
+        """An object has all of a box or none of it."""
         if self.x is None or self.y is None or self.w is None or self.h is None:
-            given = {key: getattr(self, key) is not None for key in "xywh"}
-            if any(given.values()):
-                raise ValueError(
-                    f"Object missing required field `{min(given, key=given.__getitem__)}`"
-                )
+            missing = [key for key in "xywh" if getattr(self, key) is None]
+            if len(missing) < 4 or self.bbox or self.box:
+                raise ValueError(f"Object missing required field `{missing[0]}`")
 
 
 class _Relationship(Struct, gc=False):
@@ -207,7 +208,10 @@ def _fill(record: ImageRecord, image: _Image, tally: Counter[str]) -> None:
         return len(objects) - 1
 
     for item in (*(image.objects or ()), *(image.attributes or ())):
-        place_of(item.attribute or item, listed=not item.attribute)
+        if isinstance(item.attribute, _Object):
+            place_of(item.attribute)
+        else:
+            place_of(item, listed=True)
     record.objects = objects
     if image.relationships is None:
         return

@@ -54,6 +54,20 @@ def test_factual_has_an_item_for_each_row_in_its_own_split(factual, tmp_path):
         assert Store(tmp_path / name).has_boxes().tolist() == [False] * 5
 
 
+def test_a_table_of_all_rows_beside_the_splits_is_refused(factual, tmp_path):
+    (factual / "all.csv").write_text((factual / "test.csv").read_text())
+    with pytest.raises(GraphcapError, match=r"all\.csv: its name gives no split"):
+        prepare(tmp_path / "store", factual)
+
+
+def test_a_box_under_another_name_is_not_taken_for_none(tmp_path):
+    file = write(
+        tmp_path / "a.json", [{"id": 1, "objects": [{"name": "dog", "bbox": [1, 1, 5, 5]}]}]
+    )
+    with pytest.raises(GraphcapError, match="missing required field `x`"):
+        prepare(tmp_path / "store", file)
+
+
 def test_factual_serves_as_references(factual):
     for result in ({"image_id": 2}, {"image_id": 2, "file_name": "5 [2]"}):
         matches = match_results([result | {"caption": "a"}], factual / "dev.csv")
