@@ -4,7 +4,7 @@ import csv
 from collections.abc import Iterator
 
 from graphcap.formats.source import Input, Source
-from graphcap.graph.labels import clean_name as clean_name
+from graphcap.graph.labels import clean_name
 
 
 def read_rows(source: Source) -> Iterator[tuple[int, list[str]]]:

@@ -12,8 +12,7 @@ from torch import Tensor
 from torch.utils._pytree import tree_leaves
 from torchvision.ops import roi_align
 
-from graphcap.formats.lists import clean_name
-from graphcap.graph.labels import Labels
+from graphcap.graph.labels import Labels, clean_name
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.runtime.devices import autocast, compute_dtype
 from graphcap.vision.backbones import freeze_for_inference
