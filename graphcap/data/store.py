@@ -1,9 +1,12 @@
 """The prepared store: a folder with a manifest, an Arrow file of images, and maybe features."""
 
+import json
 import math
+import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property
+from contextlib import suppress
+from functools import cache, cached_property
 from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,12 +21,12 @@ from graphcap.data.identity import Catalog, Identity
 from graphcap.data.migrations import are_coco_names, migrate_identities
 from graphcap.data.rows import RowFile
 from graphcap.data.spool import FEATURES_FILE, MAPS_FILE
-from graphcap.formats.file_names import unescape_path
+from graphcap.formats.file_names import escape_path, unescape_path
 from graphcap.formats.records import COCO, SPLITS, ImageId, ImageRecord, Object, Relation, as_id
 from graphcap.formats.source import Source
 from graphcap.graph.labels import Labels
 from graphcap.runtime.errors import GraphcapError, unknown_name
-from graphcap.runtime.outputs import recover
+from graphcap.runtime.outputs import recover, whole_file, write_json
 
 FORMAT_VERSION = 2
 MANIFEST_FILE, IMAGES_FILE = "store.json", "images.arrow"
@@ -92,6 +95,8 @@ class Manifest(Struct, kw_only=True):
     map_shape: tuple[int, ...] | None = None
     file_sizes: dict[str, int] = {}
     recipe: dict[str, Any] | None = None
+    written_in: str | None = None
+    """The folder that held a store with photos, so that they are found if both have moved."""
     graphs_from_captions: bool = False
     objects: tuple[str, ...]
     predicates: tuple[str, ...]
@@ -283,17 +288,33 @@ class Store:
 
     @cached_property
     def photos(self) -> list[str | None]:
-        """Where each image's photo was when the store was prepared."""
-        return [path and unescape_path(path) for path in self.table["photo"].to_pylist()]
+        """Each image's photo: where it was, or else in the same place beside the store."""
+        paths = [path and unescape_path(path) for path in self.table["photo"].to_pylist()]
+        here, there = self.root.resolve().parent, unescape_path(self.manifest.written_in or "")
+        if there in ("", str(here)):
+            return paths
+
+        @cache
+        def moved(folder: str) -> str:
+            with suppress(ValueError):  # Windows has no path from one drive to another.
+                beside = (here / os.path.relpath(folder, there)).resolve()
+                if beside.is_dir() and not Path(folder).is_dir():
+                    return str(beside)
+            return folder
+
+        return [
+            path and moved(folder := os.path.split(path)[0]) + path[len(folder) :] for path in paths
+        ]
 
     def photo(self, index: int) -> str:
         """The path of an image's photo, which must still be there."""
         path = self.photos[index]
         if path is None or not Path(path).is_file():
             problem = f"is no longer at {path}" if path else "is not known"
+            cure = f"prepare --graphs {self.root} --images FOLDER --out NEW_STORE"
             raise GraphcapError(
                 f"The photo of {self.images[index]} {problem}. Say where the photos are with "
-                f"`graphcap prepare --graphs {self.root} --images FOLDER --out NEW_STORE`."
+                f"`graphcap {f'relink {self.root} FOLDER' if path else cure}`."
             )
         return path
 
@@ -359,6 +380,19 @@ class Store:
             if (map_row := own["map_row"][row]) >= 0:
                 record.feature_map = self.maps[np.array([map_row])][0]
             yield record
+
+
+def write_photos(root: Path, photos: Sequence[str | None]) -> None:
+    """Replaces the paths of a store's photos, which its digest does not cover."""
+    manifest = json.loads((root / MANIFEST_FILE).read_bytes())
+    table = pa.ipc.open_file(pa.py_buffer((root / IMAGES_FILE).read_bytes())).read_all()
+    paths = pa.array([path and escape_path(path) for path in photos], pa.string())
+    table = table.set_column(SCHEMA.get_field_index("photo"), "photo", paths)
+    with whole_file(root / IMAGES_FILE) as draft, pa.ipc.new_file(str(draft), SCHEMA) as file:
+        file.write_table(table)
+    write_json(
+        root / MANIFEST_FILE, manifest | {"written_in": escape_path(root.resolve().parent)}, 2
+    )
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

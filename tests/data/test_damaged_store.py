@@ -36,7 +36,7 @@ def test_a_photo_that_moved_names_a_cure_that_works(tmp_path):
     graphs, plain = boxes(tmp_path / "b.json", ["a.jpg"]), ["features.kind=none"]
     prepare(tmp_path / "store", graphs, images=tmp_path / "old", overrides=plain)
     shutil.move(tmp_path / "old", tmp_path / "new")
-    with pytest.raises(GraphcapError, match=r"--graphs .*store --images"):
+    with pytest.raises(GraphcapError, match=r"graphcap relink .*store FOLDER"):
         Store(tmp_path / "store").photo(0)
     prepare(tmp_path / "cured", tmp_path / "store", images=tmp_path / "new", overrides=plain)
     assert Store(tmp_path / "cured").photo(0) == str(tmp_path / "new" / "a.jpg")
