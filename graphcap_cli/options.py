@@ -29,6 +29,14 @@ Model = Annotated[
 ]
 Preset = Annotated[str | None, Option(help="A name from `graphcap presets`, or a TOML file.")]
 Init = Annotated[Path | None, Option(help="Start from the best weights of this run, or 'bundled'.")]
+Columns = Annotated[
+    str | None,
+    Option(
+        metavar="ROLE=NAME,...",
+        help="Names a table's columns where graphcap cannot tell, as in image=photo,caption=3. The "
+        "roles are image, caption, graph and split.",
+    ),
+]
 Metrics = Annotated[
     str, Option(help="Some of bleu, meteor, rouge, cider, spice and file.py:function.")
 ]

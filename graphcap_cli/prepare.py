@@ -14,7 +14,7 @@ def prepare(
         Option(help="Objects, relations or region features, or an earlier store. Repeatable."),
     ] = None,
     captions: Annotated[
-        list[Path] | None, Option(help="COCO captions or a Karpathy file. Repeatable.")
+        list[Path] | None, Option(help="COCO's, Karpathy's, or any table. Repeatable.")
     ] = None,
     splits: Annotated[
         list[Path] | None,
@@ -23,6 +23,12 @@ def prepare(
     images: Annotated[
         Path | None, Option(help="A folder of photos to extract features from.")
     ] = None,
+    columns: options.Columns = None,
+    parse: Annotated[
+        str | None,
+        Option(metavar="each|merged", help="Make a graph of each caption, or one for each image."),
+    ] = None,
+    parser: Annotated[str | None, Option(help="A parsing run. By default, 'bundled'.")] = None,
     detector: options.Detector = None,
     relations: options.Relations = None,
     preset: options.Preset = None,
@@ -34,7 +40,7 @@ def prepare(
     """Join annotation files and photos into a store for training."""
     import graphcap
 
-    if images or relations:  # Work on annotations alone needs no torch.
+    if images or relations or parse:  # Work on annotations alone needs no torch.
         start_torch()
     summary = graphcap.prepare(
         out,
@@ -42,6 +48,9 @@ def prepare(
         captions=captions or (),
         splits=splits or (),
         images=images,
+        columns=columns,
+        parse=parse,
+        parser=parser,
         detector=detector,
         relations=relations,
         preset=preset,
@@ -77,6 +86,7 @@ def _print_summary(summary: dict[str, Any], out: Path) -> None:
         f"Splits {summary['splits_origin']}.",
         f"Labels: {labels}.",
         *([f"Features: {summary['features']}."] if summary["features"] else []),
+        *(["The graphs come from the captions."] if summary["graphs_from_captions"] else []),
         *(f"Could not read {photo}." for photo in summary["broken_photos"]),
         f"Wrote {out}.",
     ]

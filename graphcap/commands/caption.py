@@ -6,8 +6,9 @@ from typing import Any, Unpack
 
 from graphcap.data.graphs import graph_to_record
 from graphcap.formats.coco import coco_graphs
+from graphcap.formats.columns import ColumnNames
 from graphcap.pipeline import Pipeline, PipelineOptions, Result
-from graphcap.pipeline.inputs import Input, files_read
+from graphcap.pipeline.inputs import Input, files_read, is_one
 from graphcap.report.page import MAX_IMAGES, card, render_page
 from graphcap.report.results import write_captions
 from graphcap.runs.sources import plug_in_files
@@ -25,6 +26,7 @@ def caption(
     temperature: float = 1.0,
     seed: int = 0,
     given: str | Sequence[str] = (),
+    columns: ColumnNames = None,
     overwrite: bool = False,
     on_result: Callable[[Result], None] = lambda result: None,
     keep_graphs: bool = True,
@@ -47,7 +49,13 @@ def caption(
     pipeline = Pipeline(**options)
     results, cards = [], list[dict[str, Any]]()
     for result in pipeline.stream(
-        inputs, n_best=n_best, samples=samples, temperature=temperature, seed=seed, given=given
+        inputs,
+        n_best=n_best,
+        samples=samples,
+        temperature=temperature,
+        seed=seed,
+        given=given,
+        columns=columns,
     ):
         on_result(result)
         if report and not result.error and len(cards) < MAX_IMAGES:
@@ -111,6 +119,6 @@ def check_outputs(
 
 def _listed(inputs: Input | Iterable[Input]) -> Iterable[Input]:
     """The inputs, such that they can be gone through twice."""
-    if isinstance(inputs, Input):
+    if is_one(inputs):
         return [inputs]
     return list(inputs) if isinstance(inputs, Iterator) else inputs

@@ -56,6 +56,7 @@ class GraphBuilder:
 
         if features.kind == "regions":
             graph = self.extractor(features).regions(graph, batch.maps(features))
+            graph.features[~graph.box.any(1)] = 0  # A node without a box shows nothing.
         if features.kind != "none" and features.union:
             maps = self.extractor(features).square(batch.maps(features))
 

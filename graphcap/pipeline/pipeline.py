@@ -17,6 +17,7 @@ from graphcap.captioning.explanation import explain
 from graphcap.captioning.model import Captioner
 from graphcap.data.graphs import read_records, records_to_batch
 from graphcap.data.joining import Join
+from graphcap.formats.columns import ColumnNames, Columns
 from graphcap.formats.records import Context, ImageId, ImageRecord
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.pipeline.builder import GraphBuilder
@@ -106,16 +107,19 @@ class Pipeline:
         temperature: float = 1.0,
         seed: int = 0,
         given: str | Sequence[str] = (),
+        columns: ColumnNames = None,
     ) -> Iterator[Result]:
         """Yields a result for each image, in the order of the inputs.
 
         Args:
-            inputs: Photos, folders of photos, graph files and `SceneGraph`s.
+            inputs: Photos, folders of photos, graph files, and graphs: `SceneGraph`s, PyG's
+                `Data`, networkx or text. A dict gives graphs their ids.
             n_best: How many `candidates` to search for. The beam widens to that.
             samples: How many captions to draw at random from the model.
             temperature: Under 1, samples keep closer to the likeliest words.
             seed: With the same inputs, it gives the same samples.
             given: Captions to score for each image.
+            columns: Names a table's columns where graphcap cannot tell.
         """
         request = Request(
             self.model,
@@ -130,7 +134,7 @@ class Pipeline:
             if kind == "photo":
                 batches = isolated_steps(self._from_photos(list(items)))
             elif kind == "file":
-                batches = isolated_steps(self._from_files(list(items)))
+                batches = isolated_steps(self._from_files(list(items), columns))
             else:
                 batches = self._from_graphs(items)
             yield from self._captioned(self._accepted(batches, predicted=kind == "photo"), request)
@@ -266,8 +270,8 @@ class Pipeline:
                     batch = SceneGraph.collate([graph for _, graph in part])
                 yield _Batch(results, [batch] * members)
 
-    def _from_files(self, paths: Sequence[Path]) -> Iterator[_Batch]:
-        context = Context(photo_size=PhotoFinder().size)
+    def _from_files(self, paths: Sequence[Path], columns: ColumnNames) -> Iterator[_Batch]:
+        context = Context(photo_size=PhotoFinder().size, columns=Columns(columns))
         records = read_records(paths, context, self._check_features)
         while part := list(islice(records, BATCH_SIZE)):
             batch = records_to_batch(part)

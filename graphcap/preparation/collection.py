@@ -2,45 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from hashlib import blake2b
 from pathlib import Path
 
-from graphcap.data.cleaning import Cleaner
+from graphcap.data.cleaning import Cleaner, LabelCut
 from graphcap.data.grouping import Part
 from graphcap.data.joining import Join
 from graphcap.data.splits import assign_splits
 from graphcap.data.store import is_store
-from graphcap.formats.records import Context, ImageRecord, photo_record
+from graphcap.formats.boxes import has_boxes
+from graphcap.formats.columns import Columns
+from graphcap.formats.records import NO_BOX, Context, ImageRecord, photo_record
 from graphcap.preparation.config import PrepareConfig
+from graphcap.preparation.inputs import Inputs
 from graphcap.preparation.selection import select_images
 from graphcap.vision.finder import PhotoFinder
-
-
-@dataclass
-class Inputs:
-    graphs: list[Path]
-    captions: list[Path]
-    splits: list[Path]
-    images: Path | None
-
-    def fingerprint(self, config: PrepareConfig) -> str:
-        """Changes when the settings do, or any file that they or these inputs name."""
-        cuts = (config.objects, config.predicates, config.attributes)
-        named = [name for cut in cuts for name in (cut.aliases, cut.list)]
-        named += [config.detector.model, config.relations.model]
-        annotations = [*self.graphs, *self.captions]
-        companions = [
-            path.parent / name for path in annotations for name in ("splits", "image_data.json")
-        ]
-        digest = blake2b(config.model_dump_json().encode())
-        for path in map(
-            Path, filter(None, [*annotations, *companions, *self.splits, self.images, *named])
-        ):
-            for file in filter(Path.is_file, sorted(path.rglob("*")) if path.is_dir() else [path]):
-                status = file.stat()
-                digest.update(repr((file.resolve(), status.st_size, status.st_mtime_ns)).encode())
-        return digest.hexdigest()
 
 
 class Collection:
@@ -48,10 +23,17 @@ class Collection:
 
     def __init__(self, inputs: Inputs, config: PrepareConfig, folder: Path) -> None:
         self.finder, self.tally = PhotoFinder(inputs.images), Counter[str]()
-        cleaner = Cleaner(config.objects, config.predicates, config.attributes, self.tally)
+        # Parsed graphs are cut afterwards, by the names that the captions use.
+        cuts = [LabelCut(aliases=c.aliases) if config.parse.graphs else c for c in config.cuts]
+        cleaner = Cleaner(cuts[0], cuts[1], cuts[2], self.tally)
         self._keeps_boxes = config.boxes != "detected" and config.features.kind != "grid"
         box_frame = config.box_frame if self._keeps_boxes else None
-        context = Context(self.tally, photo_size=self.finder.size, box_frame=box_frame)
+        context = Context(
+            self.tally,
+            photo_size=self.finder.size,
+            box_frame=box_frame,
+            columns=Columns(inputs.columns),
+        )
         self.join = Join(folder, cleaner, context)
         try:
             self._collect(inputs, config, cleaner)
@@ -62,20 +44,22 @@ class Collection:
     def _collect(self, inputs: Inputs, config: PrepareConfig, cleaner: Cleaner) -> None:
         join = self.join
         join.read(inputs.graphs, "graphs")
-        join.read(inputs.captions, "captions")
-        if inputs.images and not (inputs.graphs or inputs.captions):
+        if inputs.records:
+            join.add_all(inputs.records)
+        captions = [inputs.texts] if inputs.texts else inputs.captions
+        join.read(captions, "captions")
+        if inputs.images and not inputs.annotates:
             for name in self.finder.names.values():
                 join.add(photo_record(name), str(inputs.images))
 
-        self.images, join.photos = select_images(
-            join, config.keep, self.finder, bool(inputs.captions)
-        )
+        self.images, join.photos = select_images(join, config, self.finder, bool(captions))
         self.has_objects = any(part.has_objects for parts in self.images.values() for part in parts)
         files = [path for path in inputs.captions + inputs.graphs if not is_store(path)]
         self.splits, self.splits_origin = assign_splits(
             self.images, join.images, inputs.splits, files, config.splits, self.tally
         )
         self.tally["images dropped: in no split"] += len(self.images) - len(self.splits)
+        self.has_boxes = self.has_objects and any(map(has_boxes, join.raw_records(self.splits)))
         if cleaner.needs_counts:
             training = (key for key, split in self.splits.items() if split == "train")
             cleaner.keep_commonest(join.raw_records(training))
@@ -85,7 +69,7 @@ class Collection:
                 cleaner.check_remains("predicates", self._graphs(lambda part: part.has_relations))
             if config.attributes.list:
                 cleaner.check_remains("attributes", self._graphs(lambda part: True))
-            if config.relations.model and self.has_objects:
+            if config.relations.model and self.has_boxes:
                 # Imported here, since work on annotations alone needs no torch.
                 from graphcap.preparation.extraction import check_labels
 
@@ -95,10 +79,11 @@ class Collection:
                 check_labels(config.relations.model, labels, self._label_counts)
 
     def _label_counts(self) -> Counter[str]:
-        """Of the objects as the store will hold them."""
+        """Of the objects with boxes, as the store will hold them."""
         tally = self.tally.copy()
         records = self._graphs(lambda part: True)
-        counts = Counter(item.label for record in records for item in record.objects or ())
+        objects = (item for record in records for item in record.objects or ())
+        counts = Counter(item.label for item in objects if item.box != NO_BOX)
         self.tally.clear()  # What is merged or dropped is counted as the store is written.
         self.tally.update(tally)
         return counts

@@ -12,6 +12,17 @@ from graphcap.runtime.settings import Settings
 from graphcap.vision.config import DetectorConfig, FeatureConfig
 
 
+class ParseStep(Settings):
+    graphs: Literal["each", "merged"] | None = None
+    """Make graphs from the captions: one for each caption, or one for each image."""
+    model: str = "bundled"
+    """The parser's run."""
+    keep_given: bool | None = None
+    """Keep the boxes that no caption names, and the files' relations and attributes. By default a
+    `merged` graph keeps them, and the graph of `each` caption holds only what that says.
+    """
+
+
 class PrepareConfig(Settings):
     keep: Literal["joined", "all", "relations", "photos"] = "joined"
     """`joined`: images that have graphs and captions, where both are given. `all`: those without
@@ -30,5 +41,16 @@ class PrepareConfig(Settings):
     detector: DetectorConfig = Field(default_factory=DetectorConfig)
     features: FeatureConfig = Field(default_factory=FeatureConfig)
     relations: RelationStep = Field(default_factory=RelationStep)
+    parse: ParseStep = Field(default_factory=ParseStep)
     features_name: str = "bottom-up"
     """What made the features that come from files. A run accepts only features of its own name."""
+
+    @property
+    def cuts(self) -> tuple[LabelCut, LabelCut, LabelCut]:
+        return self.objects, self.predicates, self.attributes
+
+    @property
+    def files(self) -> list[str | None]:
+        """The settings that may name a file or a folder."""
+        models = self.detector.model, self.relations.model, self.parse.model, self.features.backbone
+        return [*models, *(name for cut in self.cuts for name in (cut.aliases, cut.list))]

@@ -12,7 +12,7 @@ from PIL import Image
 from graphcap.data.graphs import objects_of, records_to_batch, relations_of
 from graphcap.data.store import Annotation
 from graphcap.formats.file_names import unescape_path
-from graphcap.formats.records import ImageRecord
+from graphcap.formats.records import NO_BOX, ImageRecord
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.pipeline.builder import GraphBuilder
@@ -61,19 +61,15 @@ class Extraction:
             log.info(f"Resuming after {len(journal):,} images.")
         share = islice(records, self.rank + len(journal) * self.processes, None, self.processes)
         size = BATCH_SIZE if self.reads_photos else _GRAPHS_PER_BATCH
-        try:
-            with progress_bar("Building graphs", total // self.processes, len(journal)) as advance:
-                for number, batch in enumerate(_batches(share, size, self._is_work), 1):
-                    self._process(batch)
-                    for record in batch:
-                        journal.add(record)
-                    advance(len(batch))
-                    if number % _BATCHES_PER_SAVE == 0:
-                        journal.save()
-        except BaseException:
-            journal.abandon()
-            raise
-        journal.save()
+        bar = progress_bar("Building graphs", total // self.processes, len(journal))
+        with journal.filling(), bar as advance:
+            for number, batch in enumerate(_batches(share, size, self._is_work), 1):
+                self._process(batch)
+                for record in batch:
+                    journal.add(record)
+                advance(len(batch))
+                if number % _BATCHES_PER_SAVE == 0:
+                    journal.save()
         if relations and self.detects:  # Annotated labels have been through `check_labels`.
             for note in relations.audit.report(predicted=True):
                 log.warning(note)
@@ -111,7 +107,8 @@ class Extraction:
                     record.feature_map = own.numpy()
             if self.builder.relations:
                 for record, relations in zip(part, relations_of(graphs), strict=True):
-                    record.relations, record.annotated_by = relations, self.predicted_by
+                    record.relations = (record.relations or []) + relations
+                    record.annotated_by += self.predicted_by
 
     def _with_photos(
         self, records: list[ImageRecord]
@@ -137,15 +134,22 @@ class Extraction:
                 yield sound, photos
 
     def _drop_replaced(self, record: ImageRecord) -> None:
-        """Drops what the models replace: a store never mixes gold and predicted."""
+        """Drops what the models replace: between boxes, a store never mixes gold and predicted."""
         tally, record.map_row = self.journal.tally, -1
         if self.extractor or self.detects:
             record.features = record.feature_map = None
             for item in record.objects or ():
                 item.feature_row = -1
         if self.detects or self.builder.relations:
-            tally["relations replaced: by predictions"] += len(record.relations or ())
-            record.relations, record.annotated_by = None, ()
+            given, objects = record.relations or [], record.objects or []
+            ends = ((r, objects[r.subject].box, objects[r.object].box) for r in given)
+            kept = [] if self.detects else [r for r, *boxes in ends if NO_BOX in boxes]
+            tally["relations replaced: by predictions"] += len(given) - len(kept)
+            tally["relations kept: an end has no box to predict from"] += len(kept)
+            record.relations, record.annotated_by = (
+                kept or None,
+                record.annotated_by if kept else (),
+            )
         if self.detects:
             tally["objects replaced: by detections or grid cells"] += len(record.objects or ())
             record.objects = None

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from graphcap.data.spool import Spool
@@ -48,11 +49,17 @@ class Journal:
         notes = {"broken_photos": self.broken_photos, "tally": self.tally}
         write_json(self.folder / _STATE_FILE, state | sizes | notes)
 
-    def abandon(self) -> None:
-        """Closes it after a failure. If it was never saved, nothing of it is left."""
-        self.spool.close()
-        if not (self.folder / _STATE_FILE).exists():
-            shutil.rmtree(self.folder)
+    @contextmanager
+    def filling(self) -> Iterator[None]:
+        """Saves after the block. A failure closes it, and leaves nothing if it was never saved."""
+        try:
+            yield
+        except BaseException:
+            self.spool.close()
+            if not (self.folder / _STATE_FILE).exists():
+                shutil.rmtree(self.folder)
+            raise
+        self.save()
 
     def interleave(self, others: list["Journal"]) -> None:
         """Takes in the journals of processes that each had every n-th record."""

@@ -1,15 +1,23 @@
 """`prepare`: annotation files, photos and predicted relations into a store."""
 
+import logging
 import shutil
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
-from graphcap.data.store import Manifest, write_manifest
+from graphcap.data.cleaning import Cleaner
+from graphcap.data.store import Manifest, Store, write_manifest
 from graphcap.data.writing import ImageWriter
-from graphcap.preparation.collection import Collection, Inputs
+from graphcap.formats.columns import ColumnNames
+from graphcap.formats.file_names import escape_path
+from graphcap.graph.labels import Labels
+from graphcap.preparation.collection import Collection
 from graphcap.preparation.config import PrepareConfig
+from graphcap.preparation.inputs import Inputs
 from graphcap.preparation.steps import inherited_recipe, steps_to_run
 from graphcap.presets import load_preset
 from graphcap.runs.folder import carry, detector_model
@@ -17,11 +25,12 @@ from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.isolation import isolated
 from graphcap.runtime.launch import place_to_join
 from graphcap.runtime.outputs import STORE, beside, check_folder, output_folder
+from graphcap.runtime.paths import is_path
 from graphcap.runtime.progress import track
 from graphcap.runtime.results import AttributeDict
 from graphcap.runtime.settings import Overrides, parse_overrides
 
-Paths = str | Path | Sequence[str | Path]
+log = logging.getLogger(__name__)
 
 
 class PrepareResult(AttributeDict):
@@ -42,23 +51,24 @@ class PrepareResult(AttributeDict):
     """How many names of objects, predicates and attributes there are."""
     features: str | None
     """The name of what made the region features."""
+    graphs_from_captions: bool
     changes: dict[str, int]
     """How much was merged, clipped or dropped, by reason."""
     broken_photos: list[str]
 
 
-def _paths(given: Paths) -> list[Path]:
-    return [Path(path) for path in ([given] if isinstance(given, str | Path) else given)]
-
-
 @isolated()
 def prepare(
     out: str | Path,
-    graphs: Paths = (),
-    captions: Paths = (),
-    splits: Paths = (),
+    graphs: Any = (),
+    captions: Any = (),
+    splits: Any = (),
     images: str | Path | None = None,
     *,
+    columns: ColumnNames = None,
+    names: Labels | None = None,
+    parse: str | None = None,
+    parser: str | Path | None = None,
     relations: str | Path | None = None,
     detector: str | Path | None = None,
     preset: str | Path | None = None,
@@ -70,76 +80,122 @@ def prepare(
 
     Args:
         out: The store's folder.
-        graphs: Files with objects, relations or region features, or an earlier store.
-        captions: COCO captions or Karpathy files.
-        splits: Folders of train.txt, val.txt and test.txt, or Karpathy files.
+        graphs: Files with objects, relations or region features, or an earlier store. Or graphs
+            in a list, a dataset or a dict by image: `SceneGraph`s, PyG's `Data`, networkx or text.
+        captions: Files, or a dict by image. For graphs in a list, one or several for each.
+        splits: Folders of train.txt, val.txt and test.txt, or Karpathy files. For graphs from
+            Python, also each one's split, or the ids in each split.
         images: A folder of photos, from which features are extracted.
+        columns: Names a table's columns where graphcap cannot tell.
+        names: What the labels stand for, where PyG's `Data` has them as indices.
+        parse: Make graphs from the captions: one for "each", or one "merged" for each image.
+        parser: The run that parses them. By default, the bundled one.
         relations: A relation run, or "bundled", whose predictions become the edges.
         detector: A Hugging Face model or a detector run, whose detections become the objects.
     """
     changes = ({"boxes": "detected"} if detector else {}) | parse_overrides(overrides)
-    detector = detector and detector_model(detector)
-    for key, model in (("detector.model", detector), ("relations.model", relations)):
-        changes |= {key: str(model)} if model else {}
+    flags = {"parse.graphs": parse, "parse.model": parser, "relations.model": relations}
+    flags["detector.model"] = detector and detector_model(detector)
+    changes |= {key: str(value) for key, value in flags.items() if value}
     config = PrepareConfig.resolve(load_preset(preset, "prepare") if preset else {}, changes)
-    inputs = Inputs(
-        _paths(graphs), _paths(captions), _paths(splits), Path(images) if images else None
+    if parser and not config.parse.graphs:
+        raise GraphcapError("--parser does nothing alone. Add --parse each or --parse merged.")
+    inputs, out = (
+        Inputs.of(graphs, captions, splits, images, columns=columns, names=names),
+        Path(out),
     )
-    if not (inputs.graphs or inputs.captions or images):
-        raise GraphcapError("There is nothing to prepare. Give --graphs, --captions or --images.")
-    out = Path(out)
-    cuts = (config.objects, config.predicates, config.attributes)
-    read = [*inputs.graphs, *inputs.captions, *inputs.splits, images, preset]
-    read += [config.detector.model, config.relations.model, config.features.backbone]
-    read += [file for cut in cuts for file in (cut.aliases, cut.list)]
-    journals = beside(out, "extraction")
+    read = [*inputs.graphs, *inputs.captions, *inputs.splits, images, preset, *config.files]
     if place_to_join().rank:  # It helps with the extraction, and keeps nothing.
         check_folder(out, STORE, overwrite=overwrite, inputs=read)
-        journals.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(dir=journals.parent, prefix=".") as scratch:
-            return _write_store(Path(scratch), journals, inputs, config, device)
+        (parent := out.resolve().parent).mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=parent, prefix=".") as scratch:
+            return _write_store(Path(scratch), out, inputs, config, device)
     with output_folder(out, STORE, overwrite=overwrite, inputs=read) as draft:
-        summary = _write_store(draft, journals, inputs, config, device)
-    shutil.rmtree(journals, ignore_errors=True)
+        summary = _write_store(draft, out, inputs, config, device)
+    for journal in ("extraction", "parsing"):
+        shutil.rmtree(beside(out, journal), ignore_errors=True)
     return summary
 
 
+@contextmanager
+def as_store(data: Any, captions: Any, splits: Any, names: Labels | None) -> Iterator[Store]:
+    """The store at a path or, for as long as the block lasts, one of graphs from Python."""
+    if is_path(data):
+        if any(value is not None for value in (captions, splits, names)):
+            raise GraphcapError(f"{data} has its own captions and splits. Give them to `prepare`.")
+        yield Store(data)
+        return
+    inputs = Inputs.of(data, captions, splits, None, columns=None, names=names)
+    with TemporaryDirectory(prefix="graphs-", ignore_cleanup_errors=True) as name:
+        summary = _write_store(Path(name), Path(name), inputs, PrepareConfig(), None)
+        sizes = ", ".join(f"{row['images']:,} {split}" for split, row in summary.splits.items())
+        log.info(f"Graphs: {sizes}. Splits {summary.splits_origin}.")
+        for change, count in summary.changes.items():
+            log.info(f"{count:,} {change}.")
+        yield Store(name)
+
+
 def _write_store(
-    draft: Path, journals: Path, inputs: Inputs, config: PrepareConfig, device: str | None
+    draft: Path, out: Path, inputs: Inputs, config: PrepareConfig, device: str | None
 ) -> PrepareResult:
-    with closing(Collection(inputs, config, draft)) as collection:
+    """Models are imported only if they run, since work on annotations alone needs no torch."""
+    parsing, fingerprint = None, cache(partial(inputs.fingerprint, config))
+    if config.parse.graphs and not place_to_join().rank:
+        from graphcap.preparation.parsing import Parsing
+
+        parsing = Parsing(config.parse, device)
+    with ExitStack() as stack:
+        collection = stack.enter_context(closing(Collection(inputs, config, draft)))
         join, records, total = collection.join, collection.records(), len(collection.splits)
         spool, annotations, broken = join.spool, join.annotations(), []
         recipe, extractor = inherited_recipe(join.stores), join.extractor(config.features_name)
-        has_photos, has_features = inputs.images is not None, extractor is not None
-        if steps := steps_to_run(config, recipe, has_photos, collection.has_objects, has_features):
-            # Imported here, since work on annotations alone needs no torch.
+        if steps := steps_to_run(
+            config,
+            recipe,
+            has_photos=inputs.images is not None,
+            has_objects=collection.has_objects,
+            has_boxes=collection.has_boxes,
+            has_features=extractor is not None,
+        ):
             from graphcap.preparation.extraction import Extraction
             from graphcap.runtime.distributed import sharing_work
 
             with sharing_work(device) as chosen:
-                extraction = Extraction(journals, steps, inputs.fingerprint(config), str(chosen))
+                extraction = Extraction(
+                    beside(out, "extraction"), steps, fingerprint(), str(chosen)
+                )
                 journal = extraction.run(map(spool.with_arrays, records), total, annotations)
-            records, spool, broken = iter(journal), journal.spool, journal.broken_photos
+            records, broken = iter(journal), journal.broken_photos
+            spool = stack.enter_context(closing(journal.spool))
             recipe = recipe.followed_by(extraction.recipe) if recipe else extraction.recipe
             extractor = extraction.extractor or extractor
             collection.tally.update(journal.tally)
             join.spool.close()
-        with closing(spool):
-            arrays = spool.features, spool.maps
-            contents = ImageWriter().write(draft, track(records, "Writing", total), arrays)
+        if parsing:
+            journal = parsing.run(
+                records, total, beside(out, "parsing"), fingerprint(), annotations
+            )
+            stack.enter_context(closing(journal.spool))
+            cleaner = Cleaner(*config.cuts, collection.tally)
+            records, total = parsing.cleaned(journal, cleaner), len(journal)
+        arrays = spool.features, spool.maps
+        contents = ImageWriter().write(draft, track(records, "Writing", total), arrays)
         spool.leave_arrays_in(draft)
 
+    if parsing:
+        annotations[-1].predicates = sorted(contents["predicates"])
+    has_photos = any(row["photos"] for row in contents["counts"].values())
     manifest = Manifest(
         **contents,
         files=join.files,
         changes={reason: count for reason, count in sorted(collection.tally.items()) if count},
         annotations=annotations,
-        graphs_from_captions=join.graphs_from_captions,
+        graphs_from_captions=join.graphs_from_captions or parsing is not None,
         extractor=extractor if spool.features.shape else None,
         feature_shape=spool.features.shape,
         map_shape=spool.maps.shape,
         recipe=carry(recipe, draft) if recipe else None,
+        written_in=escape_path(out.resolve().parent) if has_photos else None,
     )
     write_manifest(draft, manifest)
     return _summary(manifest, collection.splits_origin, broken)
@@ -153,6 +209,7 @@ def _summary(manifest: Manifest, splits_origin: str, broken_photos: list[str]) -
         files=[{"name": name, "format": kind} for name, kind in manifest.files],
         labels={kind: len(getattr(manifest, kind)) for kind in kinds},
         features=manifest.extractor,
+        graphs_from_captions=manifest.graphs_from_captions,
         changes=manifest.changes,
         splits_origin=splits_origin,
         broken_photos=broken_photos,

@@ -14,6 +14,7 @@ from graphcap.formats.file_names import (
     unescape_path,
 )
 from graphcap.formats.records import BARE, COCO
+from graphcap.preparation.config import PrepareConfig
 from graphcap.runtime.errors import GraphcapError, some
 from graphcap.vision.finder import PhotoFinder
 
@@ -70,10 +71,10 @@ def _photo_names(key: Key, parts: Sequence[Part]) -> list[str]:
 
 
 def select_images(
-    join: Join, keep: str, finder: PhotoFinder, joins_captions: bool
+    join: Join, config: PrepareConfig, finder: PhotoFinder, joins_captions: bool
 ) -> tuple[Images, dict[Key, Path]]:
     """The images, and their photos. Refuses a join that matches nothing."""
-    images, tally = join.images, join.context.tally
+    images, tally, keep = join.images, join.context.tally, config.keep
     files = some(name for name, _ in join.files)
 
     def having(test: Callable[[Part], bool]) -> set[Key]:
@@ -97,13 +98,16 @@ def select_images(
     labelled = having(lambda part: part.has_objects and not part.has_regions)
     if regions and labelled and not regions & labelled and not join.stores:
         only(set(), "features or a graph, but not both", by_id)
+    captioned, parses = having(lambda part: part.has_captions), config.parse.graphs
+    if parses and not captioned:
+        only(set(), "no caption to parse", "Give --captions.")
     if regions and not join.stores:
         images = only(regions, "no region features", by_id)
     if graphs and joins_captions:
-        captioned = having(lambda part: part.has_captions)
         if not graphs & captioned:
             only(set(), "a graph or captions, but not both", by_id)
-        images = only(graphs, "captions, but no graph", by_id)
+        if not parses:
+            images = only(graphs, "captions, but no graph", by_id)
         if keep != "all":
             images = only(captioned, "a graph, but no captions", by_id)
     if keep == "relations":

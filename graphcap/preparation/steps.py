@@ -18,22 +18,32 @@ def inherited_recipe(stores: Sequence[Store]) -> Recipe | None:
 def steps_to_run(
     config: PrepareConfig,
     earlier: Recipe | None,
+    *,
     has_photos: bool,
     has_objects: bool,
+    has_boxes: bool,
     has_features: bool,
 ) -> Recipe | None:
-    """Photos bring features, and objects too where the files have none."""
+    """Photos bring features of boxes, and objects too where the files have none."""
     features, asked = config.features, bool(config.features.model_fields_set)
     detected = config.boxes == "detected" or (has_photos and not has_objects)
     if not has_photos:
         if detected or (asked and features.kind != "none"):
             raise GraphcapError("Detections and features come from photos. Add --images FOLDER.")
         features = features.model_copy(update={"kind": "none"})
+    elif not (detected or has_boxes or asked):
+        features = features.model_copy(update={"kind": "none"})
     elif has_features and not asked:
         # A store's features are completed by its own extractor. Those from files stay as they are.
         features = (earlier or Recipe()).features
     if not (detected or features.kind != "none" or config.relations.model):
         return None
+    needs_boxes = features.kind == "regions" or (config.relations.model and features.kind != "grid")
+    if needs_boxes and not (detected or has_boxes):
+        raise GraphcapError(
+            "Region features and predicted relations need boxes, and these graphs have none. Do "
+            "without them, or give --graphs with boxes."
+        )
     reuses_detector = earlier and not detected and not config.detector.model_fields_set
     detector = earlier.detector if earlier and reuses_detector else config.detector
     if detected and detector.min_score and detector.drop_duplicates is None:

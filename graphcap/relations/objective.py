@@ -96,11 +96,11 @@ class RelationObjective(Objective[RelationRun]):
     @staticmethod
     def usable(store: Store, split: str) -> np.ndarray:
         indices = store.split(split)
-        return indices[store.lengths("edge_type")[indices] > 0]
+        return indices[((store.lengths("edge_type") > 0) & store.has_boxes())[indices]]
 
     @staticmethod
     def needs(store: Store) -> str:
-        return "relations. Prepare it from a file that has some, such as Visual Genome's"
+        return "relations and boxes. Prepare it from a file that has both, such as Visual Genome's"
 
     @classmethod
     def new_run(cls, config: RelationConfig, store: Store) -> RelationRun:

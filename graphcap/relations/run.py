@@ -85,6 +85,11 @@ class RelationRun(Run[RelationConfig, RelationModel]):
         return NameAudit("The relation model", self.names, [] if blind else ["label"])
 
     def check_store(self, store: Store, indices: np.ndarray) -> None:
+        if not store.has_boxes()[indices].any():
+            raise GraphcapError(
+                f"A relation model reads boxes, and these graphs of {store.root} have none. Give a "
+                "store with boxes."
+            )
         if self.uses_pixels:
             require_maps(store, indices)
             self.check_features(store, indices)

@@ -45,6 +45,8 @@ def test_a_command_is_a_function_with_its_flags(command):
     arguments = {*inspect.signature(getattr(graphcap, name)).parameters}
     if "options" in arguments:  # A --graph is one of the `inputs`.
         arguments |= {*PipelineOptions.__annotations__, "graph"}
+    if name == "parse":  # The function takes texts, and only the command has files.
+        flags -= {"inputs", "output", "overwrite"}
     assert flags <= arguments
 
 
