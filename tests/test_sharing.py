@@ -5,6 +5,7 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+from uuid import uuid4
 
 import huggingface_hub
 import pytest
@@ -45,7 +46,14 @@ def requests(tmp_path, monkeypatch):
 
     def download(name, file=None, revision=None, ignore_patterns=()):
         home = tmp_path / "cache" / f"models--{name.replace('/', '--')}"
-        shutil.copytree(Path("hub", name), snapshot := home / "snapshots/abc", dirs_exist_ok=True)
+
+        def link(source, target):
+            (blob := home / f"blob-{uuid4().hex}").write_bytes(Path(source).read_bytes())
+            Path(target).unlink(missing_ok=True)
+            Path(target).symlink_to(blob)
+
+        snapshot = home / "snapshots/abc"
+        shutil.copytree(Path("hub", name), snapshot, copy_function=link, dirs_exist_ok=True)
         for ignored in ignore_patterns:
             (snapshot / ignored).unlink()
         (home / "refs").mkdir(exist_ok=True)
@@ -78,7 +86,9 @@ def test_a_download_that_was_cut_short_is_taken_up(requests, beginner, monkeypat
     assert (run_folder("me/toy") / "run.json").exists() and len(requests) == 2
 
 
-@pytest.mark.parametrize("name", ["runs/mnie", "here/mnie", "mnie", "./a/b", "a/b/c", "/a/b"])
+@pytest.mark.parametrize(
+    "name", ["runs/mnie", "here/mnie", "mnie", "./a/b", "a/b/c", "/a/b", "a/b--c"]
+)
 def test_a_mistyped_path_never_reaches_the_hub(name, requests):
     Path("here").mkdir()
     with pytest.raises(GraphcapError, match="is not a run"):

@@ -210,7 +210,9 @@ class Store:
         if not self.features.shape:
             return np.zeros(len(self), dtype=bool)
         rows = self.gather(["feature_row"], range(len(self)))["feature_row"]
-        return self.column("has_objects") & [not len(row) or row[0] >= 0 for row in rows]
+        has = self.column("has_objects") & [not len(row) or row[0] >= 0 for row in rows]
+        # A caption may name nothing that has a box.
+        return has | ~self.has_boxes() if self.manifest.graphs_from_captions else has
 
     def split(self, name: str | None) -> np.ndarray:
         """The indices of a split's images, or of all."""

@@ -58,9 +58,12 @@ def write_card(folder: Path, name: str, plug_ins: Mapping[str, Any]) -> None:
 def _scores(folder: Path) -> str:
     """The best value that each validation score reached."""
     log, best = folder / files.LOG_FILE, dict[str, float]()
-    for line in log.read_bytes().split(b"\n")[:-1] if log.exists() else ():
-        if "loss" not in (entry := json.loads(line)):
-            for key in entry.keys() - {"step", "seconds"}:
-                best[key] = max(best.get(key, entry[key]), entry[key])
+    try:
+        entries = list(map(json.loads, log.read_bytes().splitlines()))
+    except (OSError, ValueError):  # A run works without its log.
+        return ""
+    for entry in (entry for entry in entries if "loss" not in entry):
+        for key in entry.keys() - {"step", "seconds"}:
+            best[key] = max(best.get(key, entry[key]), entry[key])
     rows = "".join(f"| `{key}` | {best[key]:.4g} |\n" for key in sorted(best))
     return rows and f"\n| On the validation split | Highest in training |\n|---|--:|\n{rows}"

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from graphcap.runtime.errors import GraphcapError
@@ -26,7 +27,14 @@ def hub_id(run: str | Path) -> tuple[str, str | None] | None:
     if not (match := _HUB_ID.fullmatch(run.as_posix() if isinstance(run, Path) else run)):
         return None
     is_local = match["owner"] in _USUAL_FOLDERS or Path(match["owner"]).exists()
-    return (match["id"], match["revision"]) if match[1] or not is_local else None
+    if is_local and not match[1]:
+        return None
+    from huggingface_hub.utils import validate_repo_id
+
+    with suppress(ValueError):
+        validate_repo_id(match["id"])
+        return match["id"], match["revision"]
+    return None
 
 
 def cached_file(repository: str, revision: str | None, name: str) -> Path | None:

@@ -15,7 +15,9 @@ from graphcap.runtime.errors import GraphcapError
 
 def import_file(path: Path, name: str) -> ModuleType:
     """Runs the file as the module `name`. It may import its neighbours, inside functions too."""
-    spec, folder = spec_from_file_location(name, path), path.resolve().parent
+    spec, target = spec_from_file_location(name, path), path.resolve()
+    # In the hub's cache, a file is a link to a blob, and its neighbours lie beside the link.
+    folder = target.parent if target.suffix == ".py" else path.parent.resolve()
     if not path.is_file() or spec is None:
         raise GraphcapError(f"{path}: no such file. Check the path.")
     module = sys.modules[name] = module_from_spec(spec)

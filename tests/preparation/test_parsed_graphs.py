@@ -135,6 +135,8 @@ def test_merged_graphs_keep_features_and_are_cut_by_the_captions_names(parser, t
         for item, (feature,) in zip(record.objects, record.features.tolist(), strict=True)
     )
     assert rows == {("horse", 1): 40, ("man", 2): 40, ("field", 0): 1}
+    prepare(tmp_path / "each", graphs, dict.fromkeys(graphs, "(sky)"), parse="each")
+    assert Store(tmp_path / "each").has_features().all()
 
 
 def test_parsing_takes_up_where_it_was_stopped(parser, tmp_path, monkeypatch):
