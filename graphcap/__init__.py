@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from graphcap.commands.ablate import ablate as ablate
     from graphcap.commands.caption import caption as caption
     from graphcap.commands.caption import detect as detect
+    from graphcap.commands.grid import grid as grid
     from graphcap.commands.listings import list_encoders as list_encoders
     from graphcap.commands.listings import list_presets as list_presets
     from graphcap.commands.listings import read_preset as read_preset
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from graphcap.parsing.parser import parse as parse
     from graphcap.pipeline import Pipeline as Pipeline
     from graphcap.preparation.prepare import prepare as prepare
+    from graphcap.preparation.relink import relink as relink
     from graphcap.report.attention import draw_attention as draw_attention
     from graphcap.report.picture import draw as draw
     from graphcap.runs.export import export as export
@@ -71,7 +73,9 @@ _HOMES = {
     "register_metric": "metrics",
     "register_transform": "graph.transforms",
     "register_view": "graph.transforms",
+    "relink": "preparation.relink",
     "score": "commands.score",
+    "grid": "commands.grid",
     "show": "commands.show",
     "train": "experiments.training",
     "tune": "experiments.tuning",

@@ -18,10 +18,12 @@ from graphcap_cli.encoders import encoders
 from graphcap_cli.evaluate import evaluate
 from graphcap_cli.export import export
 from graphcap_cli.fuse import fuse
+from graphcap_cli.grid import grid
 from graphcap_cli.parse import parse
 from graphcap_cli.prepare import prepare
 from graphcap_cli.presets import presets
 from graphcap_cli.printing import MessageHandler, complain
+from graphcap_cli.relink import relink
 from graphcap_cli.score import score
 from graphcap_cli.show import show
 from graphcap_cli.train import train
@@ -34,10 +36,12 @@ for command in (
     parse,
     show,
     prepare,
+    relink,
     train,
     evaluate,
     score,
     ablate,
+    grid,
     tune,
     fuse,
     export,

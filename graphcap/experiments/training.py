@@ -12,6 +12,8 @@ from graphcap.captioning.ensemble import encoder_for, write_fusion
 from graphcap.data.store import Store
 from graphcap.experiments.request import Request
 from graphcap.experiments.results import TrainResult
+from graphcap.graph.labels import Labels
+from graphcap.preparation.prepare import as_store
 from graphcap.presets import Preset, preset_values
 from graphcap.runs import folder as files
 from graphcap.runs.base import Run
@@ -40,21 +42,24 @@ class _Changed(GraphcapError):
 
 @isolated()
 def train(
-    data: str | Path,
+    data: Any,
     out: str | Path,
     preset: Preset | None = None,
     encoder: Any = None,
     overrides: Overrides = (),
     *,
+    captions: Any = None,
+    splits: Any = None,
+    names: Labels | None = None,
     resume: bool = False,
     init: str | Path | None = None,
     overwrite: bool = False,
     device: str | None = None,
 ) -> TrainResult:
-    """Trains on a prepared store, and returns the run's steps, time and best validation scores.
+    """Trains on a store or on graphs, and returns the run's steps, time and best validation scores.
 
     Args:
-        data: A store.
+        data: A store, or graphs as `prepare` takes them, with `captions`, `splits` and `names`.
         out: The run's folder.
         preset: A preset's name, a TOML file or a dict.
         encoder: A name, `file.py:Class` or a class.
@@ -68,8 +73,12 @@ def train(
     changes, out = parse_overrides(overrides), Path(out)
     task = changes.get("task", preset_values(preset or {}).get("task"))
     origin = files.run_folder(init, task) if init else None
-    with sharing_work(device) as chosen, sole_writer(out) if is_first() else nullcontext():
-        request = Request(Store(data), out, preset, encoder, changes, resume, origin, chosen)
+    with (
+        as_store(data, captions, splits, names) as store,
+        sharing_work(device) as chosen,
+        sole_writer(out) if is_first() else nullcontext(),
+    ):
+        request = Request(store, out, preset, encoder, changes, resume, origin, chosen)
         # The first process looks for all, since it is about to change what they would see.
         if not gather(is_first() and _replaces_a_run(request, overwrite))[0]:
             return _train(request)
