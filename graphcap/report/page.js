@@ -1,5 +1,4 @@
 // Builds only the cards that are in view. Users' text goes in as text nodes, never as HTML.
-const { cards, baseline, metric, titles } = JSON.parse(document.getElementById("data").textContent);
 const form = document.forms[0].elements, main = document.querySelector("main");
 const more = document.getElementById("more");
 const names = cards[0]?.systems.map((system) => system.name) ?? [];

@@ -131,7 +131,7 @@ def charts(runs: Mapping[str, Iterable[Path]]) -> list[dict[str, Any]]:
         low, high = np.array([0, every[:, 1].min()]), every.max(0)
         span = np.where(high > low, high - low, 1)
         scaled = [(place, ((points - low) / span).round(4).tolist()) for place, points in lines]
-        ticks = [(share, f"{low[1] + share * span[1]:.3g}") for share in (0, 0.5, 1)]
+        ticks = [(share, f"{low[1] + share * span[1]:.4g}") for share in (0, 0.5, 1)]
         result.append({"title": title, "lines": scaled, "ticks": ticks, "steps": int(high[0])})
     return result
 
