@@ -60,8 +60,9 @@ def caption(
         on_result(result)
         if report and not result.error and len(cards) < MAX_IMAGES:
             size, account = (result.record.width, result.record.height), pipeline.explain(result)
+            systems, references = {"Caption": account}, result.record.captions
             cards.append(
-                card(result.name, size, result.photo, {"Caption": account}, result.record.captions)
+                card(result.name, size, result.photo, systems, references, graph=result.graph)
             )
         results.append(result if keep_graphs else result.without_graph())
     if output:

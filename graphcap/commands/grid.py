@@ -11,7 +11,7 @@ from graphcap.captioning.ensemble import Ensemble, encoder_for
 from graphcap.commands.titles import Names, chosen_titles
 from graphcap.data.dataset import read_batch
 from graphcap.data.references import result_identity
-from graphcap.data.store import Store
+from graphcap.data.store import Store, present_photos
 from graphcap.formats.columns import Columns
 from graphcap.formats.records import SPLITS, ImageId
 from graphcap.formats.results import read_results
@@ -111,7 +111,7 @@ def grid(
         else write(one.source)
         for name, one in found.items()
     }
-    photos = [store.photos[index] and store.photo(index) for index in indices]
+    photos = present_photos([store.photos[index] for index in indices], store.root)
     graphs = read_batch(store, indices, features=False).unbatch()
     examples = [
         Example(graph, photo, list(zip(columns, captions, strict=True)), own[:references])
@@ -148,7 +148,7 @@ def _saved_captions(file: Path, store: Store) -> dict[int, str]:
 def _ablation_systems(study: Path, store: Store) -> Iterator[_System]:
     """With the captions of every split that the study was scored on, and their latest names."""
     systems: dict[str, tuple[str, dict[int, str]]] = {}
-    files = [study / f"results{ending}.json" for ending in ("", "-train", "-test")]
+    files = [study / name for name in STUDY.files if name.endswith(".json")]
     for file in sorted(filter(Path.exists, files), key=lambda file: file.stat().st_mtime):
         result = read_json(file, _StudyResult)
         for row in (row for row in result.systems if row.cells):

@@ -7,6 +7,7 @@ from typing import Unpack
 
 from graphcap.commands.caption import check_outputs
 from graphcap.data.graphs import read_records, records_to_batch
+from graphcap.data.store import present_photos
 from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import Context, ImageId, ImageRecord, as_id
 from graphcap.graph.scene_graph import SceneGraph
@@ -52,7 +53,8 @@ def show(
     models = options.get("detector"), options.get("encoder")
     check_outputs([output], [source], *models, overwrite=overwrite)
     with output_file(output, overwrite=overwrite, inputs=finder.paths) as draft:
-        photo, aspect, found = None, 4 / 3, None
+        photo: str | Path | None = None
+        aspect, found = 4 / 3, None
         if isinstance(source, SceneGraph):
             graph = source
         elif is_photo(Path(source)):
@@ -60,10 +62,8 @@ def show(
             graph, photo, found = result.graph, source, result.caption
         else:
             record = _find_record(Path(source), image, finder)
-            graph, photo = (
-                records_to_batch([record])[0],
-                record.photo and unescape_path(record.photo),
-            )
+            graph, path = records_to_batch([record])[0], record.photo
+            [photo] = present_photos([path and unescape_path(path)], Path(source))
             check_file(output, overwrite=True, inputs=[photo])  # A store knows its photos' paths.
             aspect = record.width / record.height if record.width and record.height else aspect
             found = None if options.get("model") else next(iter(record.captions), None)

@@ -1,6 +1,7 @@
 """The prepared store: a folder with a manifest, an Arrow file of images, and maybe features."""
 
 import json
+import logging
 import math
 import os
 from bisect import bisect_right
@@ -25,8 +26,10 @@ from graphcap.formats.file_names import escape_path, unescape_path
 from graphcap.formats.records import COCO, SPLITS, ImageId, ImageRecord, Object, Relation, as_id
 from graphcap.formats.source import Source
 from graphcap.graph.labels import Labels
-from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.errors import GraphcapError, some, unknown_name
 from graphcap.runtime.outputs import recover, whole_file, write_json
+
+log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 MANIFEST_FILE, IMAGES_FILE = "store.json", "images.arrow"
@@ -382,6 +385,17 @@ class Store:
             if (map_row := own["map_row"][row]) >= 0:
                 record.feature_map = self.maps[np.array([map_row])][0]
             yield record
+
+
+def present_photos(photos: Sequence[str | None], root: Path) -> list[str | None]:
+    """For drawing, which can do without: None for each photo that has moved, and one warning."""
+    found = [path if path and Path(path).is_file() else None for path in photos]
+    if moved := [path for path, present in zip(photos, found, strict=True) if path != present]:
+        log.warning(
+            f"Left out, as they are no longer there: the photos {some(moved, 1)}. Say where "
+            f"they are with `graphcap relink {root} FOLDER`."
+        )
+    return found
 
 
 def write_photos(root: Path, photos: Sequence[str | None]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphcap.captioning.ensemble import BATCH_SIZE, Ensemble
+from graphcap.data.store import present_photos
 from graphcap.experiments.analysis import Outputs
 from graphcap.metrics.per_image import Row
 from graphcap.metrics.titles import TITLES, decimals
@@ -41,7 +42,7 @@ def scored_cards(
     shown = systems.get(baseline) or next(iter(systems.values()))
     store, places = shown.store, np.arange(len(shown.rows))
     sizes = np.column_stack([store.column("width"), store.column("height")])[shown.indices].tolist()
-    photos = [store.photos[index] for index in shown.indices]
+    photos = present_photos([store.photos[index] for index in shown.indices], store.root)
     first_seen = dict.fromkeys(chain(attention, _first_seen(systems, shown, metric)))
     embedded = set(islice(filter(photos.__getitem__, first_seen), MAX_IMAGES))
 

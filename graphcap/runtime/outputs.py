@@ -47,7 +47,14 @@ EXPORT = RUN._replace(folders=(*RUN.folders, CARD_FILE, CODE_FOLDER))
 """A run with its card and its plug-ins' source. Any other README.md in a run is the user's."""
 STUDY = Layout(
     "ablation.json",
-    ("results.json", "results.csv", "results.md", "results.tex", "report.html", "cells/*"),
+    (
+        *(
+            f"results{split}.{suffix}"
+            for split in ("", "-train", "-test")
+            for suffix in ("json", "csv", "md", "tex")
+        ),
+        *("report.html", "report-train.html", "report-test.html", "cells/*"),
+    ),
 )
 
 

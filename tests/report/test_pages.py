@@ -35,6 +35,7 @@ def assert_text_stayed_text(page):
     assert page.evaluate("window.hacked") is None
     assert page.locator("img[src=x], article b").count() == 0
     assert HTML in page.locator(".node").first.inner_text()
+    assert "</script><img" in " ".join(page.locator(".graph text").all_text_contents())
 
 
 def test_the_ablation_page(hostile, visit, tmp_path):

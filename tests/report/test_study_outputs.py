@@ -6,7 +6,7 @@ import shutil
 import pytest
 from toy import TINY, write
 
-from graphcap import GraphcapError, SceneGraphDataset, ablate
+from graphcap import GraphcapError, SceneGraphDataset, ablate, prepare
 from graphcap.commands import grid
 from graphcap.commands.titles import chosen_titles
 
@@ -114,3 +114,15 @@ def test_the_grid_mixes_runs_and_results_files(store, study, rows, drawn, tmp_pa
         grid.grid(store, systems, tmp_path / "other.svg", image=other)
     with pytest.raises(GraphcapError, match="no image 123456"):
         grid.grid(store, systems, tmp_path / "other.svg", image=123456)
+
+
+def test_figures_do_without_photos_that_have_moved(toy, run, cli, tmp_path):
+    shutil.copytree(toy.photos, photos := tmp_path / "photos")
+    options = {"splits": toy.folder / "splits", "overrides": ["features.kind=none"]}
+    prepare(data := tmp_path / "data", toy.graphs, toy.captions, images=photos, **options)
+    for name, is_there in (("before.svg", True), ("after.svg", False)):
+        for command in (("show", data), ("grid", data, run, "--count", 1)):
+            status, _, err = cli(*command, "--output", tmp_path / name, "--overwrite")
+            assert status == 0 and ("relink" in err) != is_there
+            assert ("<image" in (tmp_path / name).read_text()) == is_there
+        shutil.rmtree(photos, ignore_errors=True)
