@@ -14,7 +14,8 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from graphcap.ops.products import Linear, product_dtype, rounded_product
+from graphcap.ops.fixed_linear import fixed_linear
+from graphcap.ops.products import Linear, LinearGELU, product_dtype, rounded_product, spare_rows
 from graphcap.runtime.errors import GraphcapError
 from graphcap.vision.hub import is_local, unavailable
 
@@ -34,27 +35,31 @@ class AdaptedLinear(nn.Module):
 
     weight: Tensor
 
-    def __init__(self, weight: Tensor, bias: Tensor, rank: int) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, rank: int, *, gelu: bool = False) -> None:
         super().__init__()
+        self.gelu = gelu
         self.register_buffer("weight", weight, persistent=False)
         self.bias = nn.Parameter(bias.clone())
         self.down = nn.Parameter(torch.randn(rank, weight.size(1)) * weight.size(1) ** -0.5)
         self.up = nn.Parameter(torch.zeros(len(weight), rank))
-        self._merged: tuple[Any, Tensor] | None = None
+        self._fixed: tuple[Any, Callable[[Tensor], Tensor]] | None = None
 
     def train(self, mode: bool = True) -> Self:
-        self._merged = None
+        self._fixed = None
         return super().train(mode)
 
     def forward(self, x: Tensor) -> Tensor:
+        dtype = product_dtype(x)
         if self.training or torch.is_grad_enabled():
-            weight = torch.addmm(self.weight, self.up, self.down)
-        else:
-            state = self.up._version, self.up.device, product_dtype(x)
-            if self._merged is None or self._merged[0] != state:
-                self._merged = state, torch.addmm(self.weight, self.up, self.down)
-            weight = self._merged[1]
-        return rounded_product(x, weight.T).add_(self.bias.to(weight.dtype))
+            x = rounded_product(x, self._merge().T).add_(self.bias.to(dtype))
+            return F.gelu(x) if self.gelu else x
+        state = self.up._version, self.up.device, dtype
+        if self._fixed is None or self._fixed[0] != state:
+            self._fixed = state, fixed_linear(self._merge(), self.bias.to(dtype), gelu=self.gelu)
+        return self._fixed[1](x.to(dtype))
+
+    def _merge(self) -> Tensor:
+        return torch.addmm(self.weight, self.up, self.down)
 
 
 class Layer(nn.Module):
@@ -70,22 +75,30 @@ class Layer(nn.Module):
 
     @classmethod
     def untrained(cls, width: int, heads: int, dropout: float) -> "Layer":
-        shapes = (1, 3), (1, 1), (1, 2), (2, 1)
-        linears = [Linear(width * inputs, width * outputs) for inputs, outputs in shapes]
+        linears = [Linear(width, 3 * width), Linear(width, width)]
+        linears += [LinearGELU(width, 2 * width), Linear(2 * width, width)]
         return cls(linears, [nn.LayerNorm(width), nn.LayerNorm(width)], heads, dropout)
 
     def forward(self, x: Tensor, lengths: Sequence[int]) -> Tensor:
         """x: [tokens, width], text after text. Neighbours of one length share a product."""
         runs = [(length, len(list(texts))) for length, texts in groupby(lengths)]
-        parts = self.qkv(x).float().split([length * count for length, count in runs])
+        parts = self.qkv(x).split([length * count for length, count in runs])
         mixed = []
         for part, (length, count) in zip(parts, runs, strict=True):
-            q, k, v = part.view(count, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
-            with torch.autocast(x.device.type, enabled=False):  # bf16 is slower at these sizes.
-                attended = F.scaled_dot_product_attention(q, k, v)  # [texts, heads, length, -1]
-            mixed.append(attended.transpose(1, 2).reshape(len(part), -1).to(x.dtype))
+            heads = part.view(count, length, 3, self.heads, -1).permute(2, 0, 3, 1, 4)
+            mixed.append(_attend(heads).transpose(1, 2).reshape(len(part), -1))
         x = self.attention_norm(x + self.dropout(self.mix(torch.cat(mixed))))
-        return self.output_norm(x + self.dropout(self.contract(F.gelu(self.expand(x)))))
+        return self.output_norm(x + self.dropout(self.contract(self.expand(x))))
+
+
+def _attend(qkv: Tensor) -> Tensor:
+    """[texts, heads, length, channels], from three of these."""
+    if qkv.requires_grad or not qkv.is_cpu:
+        with torch.autocast(qkv.device.type, enabled=False):  # bf16 is slower at these sizes.
+            return F.scaled_dot_product_attention(*qkv.float()).to(qkv.dtype)
+    # On short texts plain products are faster, above all with the softmax down columns.
+    q, k, v = qkv.contiguous()
+    return (k @ q.mT).mul_(q.size(3) ** -0.5).softmax(2).mT @ v
 
 
 class TextModel(nn.Module):
@@ -108,11 +121,11 @@ class TextModel(nn.Module):
         self.width: int = config["hidden_size"]
         self.ends = [self.tokenizer.token_to_id(mark) for mark in ("[CLS]", "[SEP]")]
 
-        def linear(*keys: str) -> AdaptedLinear:
+        def linear(*keys: str, gelu: bool = False) -> AdaptedLinear:
             weight, bias = (
                 torch.cat([weights[f"{key}.{part}"] for key in keys]) for part in ("weight", "bias")
             )
-            return AdaptedLinear(weight, bias, rank)
+            return AdaptedLinear(weight, bias, rank, gelu=gelu)
 
         def norm(key: str) -> nn.LayerNorm:
             module = nn.LayerNorm(self.width, config["layer_norm_eps"])
@@ -120,9 +133,12 @@ class TextModel(nn.Module):
             return module
 
         def layer(key: str) -> Layer:
-            dense = "attention.output", "intermediate", "output"
             qkv = linear(*(f"{key}.attention.self.{part}" for part in ("query", "key", "value")))
-            linears = [qkv, *(linear(f"{key}.{part}.dense") for part in dense)]
+            linears = [qkv, linear(f"{key}.attention.output.dense")]
+            linears += [
+                linear(f"{key}.intermediate.dense", gelu=True),
+                linear(f"{key}.output.dense"),
+            ]
             norms = [norm(f"{key}.attention.output"), norm(f"{key}.output")]
             return Layer(linears, norms, config["num_attention_heads"], dropout)
 
@@ -154,10 +170,11 @@ class TextModel(nn.Module):
         ids = [piece for text in texts for piece in (first, *text, last)]
         places = list(chain.from_iterable(map(range, lengths)))
         x = self.dropout(self.norm(self.pieces[ids] + self.positions[places]))
-        x = x.to(product_dtype(x))
+        spare = spare_rows(len(x))  # Once here, as texts of one token, and not in every product.
+        x = F.pad(x.to(product_dtype(x)), (0, 0, 0, spare))
         for layer in self.layers:
-            x = layer(x, lengths)
-        return x
+            x = layer(x, lengths + [1] * spare)
+        return x[: len(ids)]
 
     @torch.no_grad()
     def embed(self, phrases: Sequence[str]) -> Tensor:

@@ -10,6 +10,8 @@ from tiny_bert import write_bert
 
 from graphcap import GraphcapError
 from graphcap.encoders.text_model import AdaptedLinear, TextModel, batches_by_length
+from graphcap.ops import products
+from graphcap.runtime.devices import autocast
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +27,16 @@ def test_embeddings_are_sentence_berts(bert):
         torch.testing.assert_close(embedding, F.normalize(rows.mean(1))[0])
     assert len(model.tokenize(phrases[3])) == 32
     assert model.embed([]).shape == (0, 32)
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.1)])
+def test_inference_agrees_with_training(bert, packed, precision, tolerance, monkeypatch):
+    monkeypatch.setattr(products, "_kernel_wins", None if packed else False)
+    model, texts = TextModel(bert), [[5], [6, 7, 8], [9, 7, 6]]
+    with torch.no_grad(), autocast(precision, torch.device("cpu")):
+        rows = model(texts)
+    torch.testing.assert_close(rows.float(), model(texts), atol=tolerance, rtol=0)
 
 
 def test_the_state_dict_leaves_out_the_download(bert):
