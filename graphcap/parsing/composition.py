@@ -1,6 +1,6 @@
 """Longer training sentences, made by letting one sentence describe an object of another.
 
-a man riding a horse  +  brown horse in a field  =  a man riding a brown horse in a field
+a man riding a horse  +  brown horse with a mane  =  a man riding a brown horse with a mane
 a man riding a horse  +  the man is wearing a hat  =  a man riding a horse and wearing a hat
 """
 
@@ -10,14 +10,17 @@ from random import Random
 from graphcap.parsing.tagging import IS, Link, Tagging, Word
 
 _ARTICLES, _COPULAS = {"a", "an", "the"}, {"is", "are"}
-_MAX_WORDS = 18
+_MAX_WORDS = 21
+"""Of two sentences together."""
 
 
 class Composer:
+    """Holds the sentences that can describe an object, by its name."""
+
     def __init__(self, taggings: Sequence[Tagging]) -> None:
-        self.about: dict[str, list[Tagging]] = {}
+        self.donors: dict[str, list[Tagging]] = {}
         for tagging in filter(_is_phrase, taggings):
-            self.about.setdefault(tagging.mention(tagging.objects()[0]), []).append(tagging)
+            self.donors.setdefault(tagging.mention(tagging.objects()[0]), []).append(tagging)
 
     def extend(self, tagging: Tagging, random: Random) -> Tagging:
         """With more said of its first or last object, if another sentence can say it."""
@@ -25,12 +28,12 @@ class Composer:
         if not objects or not objects[0]:
             return tagging
         head = random.choice([objects[0], objects[-1] if objects[-1] == last else objects[0]])
-        if not (donors := self.about.get(tagging.mention(head))):
+        if not (donors := self.donors.get(tagging.mention(head))):
             return tagging
         donor = random.choice(donors)
         names = {tagging.label(place) for place in objects}
         repeats = any(donor.label(place) in names for place in donor.objects()[1:])
-        if repeats or last + len(donor.words) > _MAX_WORDS + 3:
+        if repeats or last + len(donor.words) > _MAX_WORDS:
             return tagging
         return _graft(tagging, head, donor, random)
 
@@ -56,7 +59,9 @@ def _graft(host: Tagging, head: int, donor: Tagging, random: Random) -> Tagging:
     opening, end = donor.words[tail[0]].text, len(host.words)
     is_finite, is_verb = opening.endswith("s") and opening != "across", opening.endswith("ing")
     if head == end - 1:
-        place, joints = end, ["that"] if is_finite else ["", "", "", "that is"]
+        # After a bare "riding a horse", "in a field" would be said of the rider.
+        is_clear = is_verb or opening == "with"
+        place, joints = end, ["that"] if is_finite else [""] if is_clear else ["that is"]
     elif is_finite:
         place, joints = end, ["and"]
     elif random.random() < 0.5 and host.words[head + 1].text not in ("of", "'s", "and"):

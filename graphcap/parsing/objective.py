@@ -1,5 +1,6 @@
 """The objective of a parser."""
 
+import logging
 from collections import Counter
 from random import Random
 from weakref import WeakKeyDictionary
@@ -20,6 +21,9 @@ from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
 from graphcap.runs.objective import Objective
 
+log = logging.getLogger(__name__)
+
+# A new run needs them for its classes, and then its objective does.
 _aligned: WeakKeyDictionary[Store, dict[int, Tagging]] = WeakKeyDictionary()
 
 
@@ -27,6 +31,11 @@ def _training_taggings(store: Store) -> dict[int, Tagging]:
     if store not in _aligned:
         texts, graphs = read_pairs(store, indices := with_one_sentence(store, "train"))
         sentences = [[word for own in split_sentences(text) for word in own] for text in texts]
+        if long := sum(len(words) > MAX_WORDS for words in sentences):
+            log.warning(
+                f"{long:,} training captions are learned from their first {MAX_WORDS} words only. "
+                "Give each of their sentences a row and a graph of its own."
+            )
         taggings = align_all([words[:MAX_WORDS] for words in sentences], graphs)
         _aligned[store] = dict(zip(indices.tolist(), taggings, strict=True))
     return _aligned[store]

@@ -20,6 +20,7 @@ COPY, GLUE = ">", "glue"
 """Edits. Any other is "old>new", and replaces an ending."""
 IS, VERB = "is", "{}"
 """The template of an attribute, and the place of the verb in a template."""
+_PRONOUNS = {"he", "she", "they", "his", "her", "their"}
 
 
 class Role(IntEnum):
@@ -63,12 +64,12 @@ class Tagging(NamedTuple):
     def objects(self) -> list[int]:
         return [place for place, word in enumerate(self.words) if word.role == Role.OBJECT]
 
-    def determiner(self, head: int) -> str:
-        """The word before a mention and its attributes."""
+    def is_definite(self, head: int) -> bool:
+        """Whether a mention is a pronoun, or "the" comes before it and its attributes."""
         place = self.start(head) - 1
         while place > 0 and self.words[place].role in (Role.ATTRIBUTE, Role.INSIDE):
             place -= 1
-        return self.words[max(place, 0)].text
+        return self.words[max(place, 0)].text == "the" or self.words[head].text in _PRONOUNS
 
 
 def find_edit(mention: str, label: str) -> str:
@@ -88,7 +89,7 @@ def apply_edit(mention: str, edit: str) -> str:
 
 
 def to_graph(sentences: Iterable[Tagging], base_form: Callable[[str], str]) -> PlainGraph:
-    """The graph of a text. A name that comes again is a new object, unless it follows "the"."""
+    """The graph of a text. A name that comes again is a new object, unless it is definite."""
     objects: list[str] = []
     latest: dict[str, int] = {}
     relations, attributes = {}, {}  # Ordered sets.
@@ -97,7 +98,7 @@ def to_graph(sentences: Iterable[Tagging], base_form: Callable[[str], str]) -> P
         for head in tagging.objects():
             if not (name := tagging.label(head)):
                 continue
-            if name not in latest or tagging.determiner(head) != "the":
+            if name not in latest or not tagging.is_definite(head):
                 latest[name] = len(objects)
                 objects.append(name)
             nodes[head] = latest[name]

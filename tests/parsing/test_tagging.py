@@ -46,6 +46,11 @@ def test_a_name_is_the_same_object_only_after_the():
     assert written(*align(pairs)) == {"bus,is,red", "bus,is,old", "bus:1"}
 
 
+def test_a_pronoun_is_the_object_before_it():
+    pairs = {"a woman": "(woman)", "she is tall": "(woman, is, tall)", "a man": "(man)"}
+    assert written(*align(pairs)) == {"woman,is,tall", "man"}
+
+
 def test_composed_sentences_keep_both_graphs():
     pairs = {
         "a man riding a horse": "(man, ride, horse)",
@@ -57,7 +62,6 @@ def test_composed_sentences_keep_both_graphs():
     found = {" ".join(word.text for word in one.words[1:]): written(one) for one in composed}
     in_field = {"man,ride,horse", "horse,in,field", "horse,is,brown"}
     assert found == {
-        "a man riding a brown horse in a field": in_field,
         "a man riding a brown horse that is in a field": in_field,
         "a man riding a horse and wears a hat": {"man,ride,horse", "man,wear,hat"},
     }
