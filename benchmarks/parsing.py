@@ -10,7 +10,7 @@ import typer
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from benchmarks.rows import ratio_and_spread
-from benchmarks.timing import race
+from benchmarks.timing import Work, race
 from graphcap import Parser
 from graphcap.data.store import Store
 from graphcap.graph.notation import write_notation
@@ -51,7 +51,7 @@ def main(
         tokenizer = AutoTokenizer.from_pretrained(T5)
         t5 = AutoModelForSeq2SeqLM.from_pretrained(T5, dtype=dtype)
     lengths = [len(tokenizer(write_notation(graph)).input_ids) for graph in graphs]
-    works = [
+    works: list[Work] = [
         partial(parser.facts, texts),
         partial(generate, t5, tokenizer, texts, lengths, batch_size),
     ]
