@@ -3,12 +3,17 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from toy import TINY, write
 
-from graphcap import GraphcapError, SceneGraphDataset, ablate, prepare
+from graphcap import GraphcapError, SceneGraph, SceneGraphDataset, ablate, prepare
+from graphcap.captioning.ensemble import Ensemble
 from graphcap.commands import grid
 from graphcap.commands.titles import chosen_titles
+from graphcap.data.store import Store
+from graphcap.experiments.analysis import Outputs
+from graphcap.report.analysis import evaluation_page
 
 PLAN = {"encoders": "none,gat[heads=2]", "controls": "no-edges", "seeds": 1}
 PLAN |= {"overrides": TINY | {"train.max_steps": 25}, "names": ["gat[heads=2]=Ours <b>, k=2"]}
@@ -126,3 +131,21 @@ def test_figures_do_without_photos_that_have_moved(toy, run, cli, tmp_path):
             assert status == 0 and ("relink" in err) != is_there
             assert ("<image" in (tmp_path / name).read_text()) == is_there
         shutil.rmtree(photos, ignore_errors=True)
+
+
+def test_one_runs_page_sorts_by_its_own_scores(store, run, visit, tmp_path):
+    """The graphs have no boxes, and a plug-in's score is once not a number."""
+    rows = [
+        {"image_id": n, "caption": "a dog", "references": [], "cider_d": cider, "mine": mine}
+        for n, cider, mine in ((1, 50.0, 0.5), (2, 10.0, float("nan")), (3, 90.0, 0.1))
+    ]
+    graph = SceneGraph.from_text("(dog, on, bed), (dog, is, wet)")
+    outputs = Outputs(Store(store), np.arange(3), rows, lambda places: [graph] * len(places))
+    result = {"cider_d": 50.0, "split": "val", "notes": ["A note."]}
+    (tmp_path / "page.html").write_bytes(evaluation_page(outputs, result, Ensemble.load(run)))
+    page = visit(tmp_path / "page.html")
+    page.select_option("[name=order]", "where it scores worst")
+    assert page.locator("h3").all_inner_texts() == ["2", "1", "3"]
+    assert page.locator("td").all_inner_texts() == ["3", "50.0"]
+    drawn = page.locator("article").first.locator(".graph text").all_text_contents()
+    assert sorted(drawn) == ["bed", "dog", "on", "wet"] and not page.locator(".scene").count()
