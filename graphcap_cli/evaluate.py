@@ -5,10 +5,11 @@ from typer import Argument, Option
 
 from graphcap_cli import options, printing
 from graphcap_cli.score import PerImage
+from graphcap_cli.startup import start_torch
 
 
 def evaluate(
-    run: Annotated[Path, Argument(help="A run's folder, or 'bundled'.")],
+    run: Annotated[Path, Argument(help="A run's folder or hub id, or 'bundled'.")],
     data: Annotated[list[Path], Argument(help="A store. A fused run may need several.")],
     split: Annotated[str, Option(help="train, val or test.")] = "test",
     metrics: options.Metrics = options.DEFAULT_METRICS,
@@ -39,6 +40,7 @@ def evaluate(
     """Score a run on a split of a store."""
     import graphcap
 
+    start_torch()
     result = graphcap.evaluate(
         run,
         data,

@@ -38,7 +38,7 @@ Columns = Annotated[
     ),
 ]
 Metrics = Annotated[
-    str, Option(help="Some of bleu, meteor, rouge, cider, spice and file.py:function.")
+    str, Option(help="Some of bleu, meteor, rouge, cider, spice, graph and file.py:function.")
 ]
 Metric = Annotated[str, Option(help="The metric to decide by: a name, or file.py:function.")]
 Values = Annotated[

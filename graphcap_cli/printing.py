@@ -102,6 +102,8 @@ def print_scores(result: Mapping[str, Any]) -> None:
         )
     if origin := result.get("document_frequencies"):
         output.print(f"CIDEr-D's document frequencies: {origin}.", style="dim")
+    if parser := result.get("parser"):
+        output.print(f"The graph metrics' parser: {plain(parser)}.", style="dim")
     for note in result["notes"]:
         output.print(plain(note), style="yellow")
 

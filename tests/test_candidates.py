@@ -10,7 +10,7 @@ from graphcap import GraphcapError, Pipeline, SceneGraph, SceneGraphDataset, cap
 from graphcap.captioning import generation
 from graphcap.captioning.config import FusionConfig
 from graphcap.captioning.ensemble import write_fusion
-from graphcap.data.references import match_references
+from graphcap.data.references import match_results
 from graphcap.runs.folder import copy_run, member_folder
 
 EXACT = {"search.precision": "fp32"}
@@ -93,7 +93,7 @@ def test_the_written_file_is_still_a_results_file(toy, run, cli, tmp_path):
     status, _, err = cli("caption", toy.graphs, *options, "--output", tmp_path / "out.json")
     assert status == 0 and err.count("does not know") == 1 and "know 'zorblax'" in err
     entries = json.loads((tmp_path / "out.json").read_text())
-    assert len(entries) == len(match_references(tmp_path / "out.json", toy.captions)[1]) == 64
+    assert len(entries) == len(match_results(tmp_path / "out.json", toy.captions)[1]) == 64
     assert entries[0]["candidates"][0] == {key: entries[0][key] for key in ("caption", "log_prob")}
     assert [item["caption"] for item in entries[0]["given"]] == ["A zorblax.", "a cup"]
 

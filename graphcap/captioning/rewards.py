@@ -31,10 +31,10 @@ def pruned_graphs(store: Store, indices: np.ndarray, pruning: Pruning) -> list[S
 class Reward:
     """A metric as a number for each sampled caption. More is better.
 
-    The built-in ones count a caption's end as a word, or captions learn to stop at "with a".
+    The n-gram metrics count a caption's end as a word, or captions learn to stop at "with a".
 
     Args:
-        metric: As `loss.reward` takes it.
+        metric: As `loss.reward` takes it, such as "cider+0.5*faithfulness".
         corpus: Each training image's references, for CIDEr-D's document frequencies.
         max_words: A longer sample was cut off, and has no end.
     """
@@ -51,10 +51,10 @@ class Reward:
         if self.metric.reward is None:
             raise GraphcapError(
                 f"{self.metric.title} cannot be a reward, since it would start Java at every "
-                "step. Set loss.reward to cider, bleu, rouge or a function of your own."
+                "step. Set loss.reward to another metric."
             )
         self.function, self.frequencies = self.metric.reward, None
-        if self.metric.name == "cider":
+        if "cider" in self.metric.rows:
             if not corpus:
                 raise GraphcapError('Give CIDEr-D the training captions: Reward("cider", corpus).')
             table = DocumentFrequencies.of([list(map(self._ended, own)) for own in corpus])
@@ -68,8 +68,13 @@ class Reward:
         captions: list[str],
         references: list[list[str]],
         graphs: Sequence[SceneGraph] | None = None,
+        *,
+        device: str = "cpu",
     ) -> np.ndarray:
-        corpus = Corpus(captions, references, graphs, self.tokenizer, self.frequencies)
+        """[captions]. The graph metrics parse on `device`."""
+        corpus = Corpus(
+            captions, references, graphs, self.tokenizer, self.frequencies, device=device
+        )
         if self.metric.is_built_in:
             self._count_ends(corpus)
         scores = self.metric.checked(self.function(corpus), corpus)

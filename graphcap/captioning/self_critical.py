@@ -68,7 +68,7 @@ def _loss(
     captions = list(map(vocabulary.decode, ids.reshape(graphs * each, -1).tolist()))
     references = [own for own in references_of(graph) for _ in range(each)]
     repeated = [own for own in islice(inputs, graphs) for _ in range(each)]
-    rewards = reward(captions, references, repeated)
+    rewards = reward(captions, references, repeated, device=str(device))
     own, greedy_reward = np.split(rewards.reshape(graphs, each), [config.samples], axis=1)
     if config.baseline == "greedy":
         advantage = own - greedy_reward

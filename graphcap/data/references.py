@@ -23,14 +23,7 @@ class Matches(NamedTuple):
     results: list[Result]
     references: list[list[str]]
     all_references: list[list[str]]
-
-
-def match_references(
-    results: FileOrValue, references: FileOrValue
-) -> tuple[list[str], list[list[str]], list[list[str]]]:
-    """As `match_results`, with only the caption of each result."""
-    matches = match_results(results, references)
-    return [result.caption for result in matches.results], *matches[1:]
+    has_ids: bool = True
 
 
 def match_results(
@@ -97,7 +90,7 @@ def _in_order(
             f"{given} has {len(results):,} captions without ids, and {source} has references for "
             f"{sum(map(bool, truths)):,}. Give references for each, in the same order."
         )
-    return Matches(results, truths, truths)
+    return Matches(results, truths, truths, has_ids=False)
 
 
 def result_identity(result: Result, origin: str) -> Identity:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphcap.captioning.ensemble import Ensemble
 from graphcap.data.store import Store
 from graphcap.formats.results import Result
 from graphcap.graph.scene_graph import SceneGraph
@@ -19,6 +20,8 @@ class Outputs(NamedTuple):
     """Each image's id, caption, references, sentence scores and invented objects."""
     graphs: Callable[[Sequence[int]], list[SceneGraph]]
     """Gives the graphs that the model read for these positions in `rows`."""
+    model: Ensemble | None = None
+    """Where it is loaded."""
 
     def results(self) -> list[Row]:
         """The captions alone, in COCO's results format."""

@@ -15,13 +15,12 @@ from graphcap.data.store import Store
 from graphcap.detection.run import with_photos
 from graphcap.experiments.analysis import Outputs
 from graphcap.formats.results import result_entry
-from graphcap.graph.labels import UNLABELLED
 from graphcap.graph.pruning import Pruning, prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import CaptionScores, score_captions
 from graphcap.metrics.cider import Frequencies
 from graphcap.metrics.frequencies import captioned, stored_source
-from graphcap.metrics.grounding import Grounding, distinct_share, grounding
+from graphcap.metrics.grounding import SURE, Grounding, distinct_share, grounding
 from graphcap.metrics.per_image import image_rows
 from graphcap.metrics.registry import Metrics, find_metrics
 from graphcap.metrics.significance import paired_ratio_interval
@@ -32,8 +31,6 @@ from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.runtime.progress import track
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, get_tokenizer
 from graphcap.vision.photos import load_batches
-
-_SURE = 0.5  # A detection under this confidence is no evidence that the object is there.
 
 
 def _stored_graphs(
@@ -64,6 +61,7 @@ class CaptionTest:
             )
         self.tokenizer = DEFAULT_TOKENIZER
         self._graphs = _stored_graphs(self.store, self.indices, Pruning())
+        self.from_captions = any(store.manifest.graphs_from_captions for store in self.stores)
         self._tables: dict[tuple[str, bytes], Frequencies] = {}
         self._frequency_source()  # A wrong choice is refused before any image is captioned.
 
@@ -108,7 +106,7 @@ class CaptionTest:
         self._graphs = _stored_graphs(store, indices, config.pruning)
 
     def keep_photos(self) -> None:
-        self.indices = with_photos(self.store, self.indices)
+        self.indices, self.from_captions = with_photos(self.store, self.indices), False
 
     def photo_batches(self, pipeline: Pipeline, share: np.ndarray) -> Iterator[list[SceneGraph]]:
         """For some of these images at a time, what each member builds from their photos."""
@@ -160,16 +158,14 @@ class CaptionTest:
 
     def grounding(self, captions: Sequence[str]) -> Grounding:
         """The share of distinct captions and, against the store's labels, CHAIR and recall."""
-        scores, names = {"distinct": distinct_share(captions)}, self.store.names.objects
-        if set(names) <= {UNLABELLED}:
-            return Grounding(scores, [[] for _ in captions])
+        names = self.store.names.objects
         lists = self.store.gather(["label", "score"], self.indices.tolist())
         objects = [
-            {names[label] for label in labels[score >= _SURE]} - {UNLABELLED}
+            [names[label] for label in labels[score >= SURE]]
             for labels, score in zip(lists["label"], lists["score"], strict=True)
         ]
-        found = grounding(captions, objects, names, tokenizer=self.tokenizer)
-        return Grounding(found.scores | scores, found.invented)
+        scores, invented = grounding(captions, objects, names, tokenizer=self.tokenizer)
+        return Grounding(scores | {"distinct": distinct_share(captions)}, invented)
 
     def outputs(
         self,
@@ -184,7 +180,8 @@ class CaptionTest:
         ]
         references = self.store.captions(self.indices)
         columns = {"references": references, **sentences, "invented_objects": invented}
-        return Outputs(self.store, self.indices, image_rows(entries, columns), self._graphs)
+        rows = image_rows(entries, columns, from_captions=self.from_captions)
+        return Outputs(self.store, self.indices, rows, self._graphs)
 
 
 def evaluate_captioner(
@@ -207,7 +204,7 @@ def evaluate_captioner(
     if left_out := len(test.all_indices) - len(test.indices):
         reason = "no photo" if from_photos else f"under {min_objects} objects"
         scores.notes.append(f"{left_out:,} images with {reason} were left out.")
-    outputs = test.outputs(captions, scores.sentences, invented)
+    outputs = test.outputs(captions, scores.sentences, invented)._replace(model=model)
     result = scores.as_dict() | {"left_out": left_out, "outputs": outputs}
     return result | (_beside_stored_graphs(model, test, scores) if from_photos else {})
 
@@ -228,6 +225,8 @@ def _beside_stored_graphs(
         return {}
     if "cider_d" not in ours.scores or not stored.scores.get("cider_d"):
         return {}
+    if any(store.manifest.graphs_from_captions for store in test.stores):
+        ours.notes.append("The stored graphs come from the reference captions.")
     low, high = paired_ratio_interval(ours.per_image["cider_d"], stored.per_image["cider_d"])
     return {
         "stored_graphs": {

@@ -14,7 +14,7 @@ from graphcap.experiments.captions import CaptionTest, evaluate_captioner
 from graphcap.experiments.overlap import with_overlap
 from graphcap.experiments.relations import MODES
 from graphcap.experiments.results import EvaluationResult
-from graphcap.metrics.captions import DEFAULT_METRICS
+from graphcap.metrics.captions import DEFAULT_METRICS, with_graph_origin
 from graphcap.metrics.per_image import write_rows
 from graphcap.metrics.registry import Metric, Metrics, find_metrics
 from graphcap.pipeline import Pipeline
@@ -166,4 +166,5 @@ def caption_measurement(
             for run, recipe in zip(model.members, photo_recipes, strict=True)
         ]
     runs = [run.folder for run in model.members if run.folder]
+    values = with_graph_origin(values, from_captions=test.from_captions)
     return Measurement(values, test.indices, runs, recipes)

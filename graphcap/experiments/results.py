@@ -31,9 +31,19 @@ class ScoreResult(AttributeDict):
     rouge_l: float
     cider_d: float
     spice: float
+    graph_f1: float
+    graph_soft: float
+    faithfulness: float
+    chair_i: float
+    chair_s: float
+    object_recall: float
     images: int
     document_frequencies: str | None
     """The images that gave CIDEr-D's word weights."""
+    parser: str
+    """The name and digest of the graph metrics' parser."""
+    graphs_from_captions: bool
+    """Whether the input graphs were written or parsed from the references."""
     notes: list[str]
     version: str
 
@@ -54,15 +64,12 @@ class RecallResult(AttributeDict):
 
 
 class EvaluationResult(ScoreResult, RecallResult):
-    """A captioner's metrics, a relation model's PredCls recall, or a detector's precision."""
+    """A captioner's metrics, a relation model's PredCls recall, or another task's scores."""
 
     split: str
     training_overlap: dict[str, int | None]
     """By model, how many of the scored images it was trained on, or None if that is unknown."""
 
-    chair_i: float
-    chair_s: float
-    object_recall: float
     distinct: float
     left_out: int
     """The split's captioned images that were not scored."""
@@ -75,6 +82,9 @@ class EvaluationResult(ScoreResult, RecallResult):
     """How a repeated gold triplet was counted: "each" time, or "once"."""
 
     map_50: float
+
+    set_match: float
+    tuple_f1: float
 
 
 class TuneResult(AttributeDict):
@@ -92,6 +102,7 @@ class TuneResult(AttributeDict):
     """Whether the run was written."""
     weights: list[float]
     """A fused run's, one for each member."""
+    graphs_from_captions: bool
     images: int
     training_overlap: dict[str, int | None]
     notes: list[str]
@@ -111,7 +122,10 @@ class AblationResult(AttributeDict):
     """Cells, each with its `system`, `seed` and `error`."""
     pending: list[dict[str, Any]]
     """Cells that are still to run."""
+    page: str
+    """The name of its HTML page."""
     split: str
+    graphs_from_captions: bool
     images: int
     training_overlap: dict[str, int | None]
     notes: list[str]

@@ -49,8 +49,8 @@ def tune(
     """
     if (folder := run_folder(run)) != Path(run):
         raise GraphcapError(
-            "`tune` changes a run, and the bundled one is part of the installation. "
-            "Tune a copy: graphcap export bundled --out RUN."
+            "`tune` changes a run, and this one is part of the installation or of the hub's "
+            f"cache. Tune a copy: graphcap export {run} --out RUN."
         )
     stores, values, task = open_stores(data), _checked(values), read_manifest(folder).task
     if (tune_task := find_part(task, "tune")) is None:

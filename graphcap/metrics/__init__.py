@@ -4,9 +4,29 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from graphcap.metrics.functions import bleu, cider_d, meteor, register_metric, rouge_l, spice
+    from graphcap.metrics.functions import (
+        bleu,
+        cider_d,
+        faithfulness,
+        graph_f1,
+        graph_soft,
+        meteor,
+        register_metric,
+        rouge_l,
+        spice,
+    )
 
-__all__ = ["bleu", "cider_d", "meteor", "register_metric", "rouge_l", "spice"]
+__all__ = [
+    "bleu",
+    "cider_d",
+    "faithfulness",
+    "graph_f1",
+    "graph_soft",
+    "meteor",
+    "register_metric",
+    "rouge_l",
+    "spice",
+]
 
 
 def __getattr__(name: str) -> Any:

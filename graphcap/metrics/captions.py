@@ -14,6 +14,10 @@ from graphcap.runtime.errors import GraphcapError
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
 DEFAULT_METRICS = ("bleu", "meteor", "rouge", "cider")
+FROM_CAPTIONS = (
+    "The graphs come from the reference captions, so scores on them cannot be compared with "
+    "scores from photos."
+)
 
 # What results, rows and training logs hold beside the metrics' scores.
 _RESERVED_KEYS = {
@@ -34,6 +38,8 @@ class CaptionScores:
     sentences: dict[str, list[float]] = field(default_factory=dict)
     """Each caption's own scores. BLEU's and METEOR's do not average to the corpus's."""
     document_frequencies: str | None = None
+    parser: str | None = None
+    """The signature of the graph metrics' parser."""
     notes: list[str] = field(default_factory=list)
     keys: dict[str, list[str]] = field(default_factory=dict)
     """By a metric's name, the keys of the scores that it gave."""
@@ -42,9 +48,16 @@ class CaptionScores:
         return self.scores | {
             "images": self.images,
             "document_frequencies": self.document_frequencies,
+            **({"parser": self.parser} if self.parser else {}),
             "notes": self.notes,
             "version": __version__,
         }
+
+
+def with_graph_origin(result: dict[str, Any], *, from_captions: bool) -> dict[str, Any]:
+    """Says, in a field and a note, whether the input graphs were made from the references."""
+    notes = [*result.get("notes", ()), *[FROM_CAPTIONS] * from_captions]
+    return result | {"graphs_from_captions": from_captions, "notes": notes}
 
 
 def score_captions(
@@ -78,4 +91,5 @@ def score_captions(
             if sentences is not None:
                 result.sentences[key] = sentences.tolist()
     result.document_frequencies = corpus.frequencies_used
+    result.parser = ", ".join(corpus.parsers) or None
     return result

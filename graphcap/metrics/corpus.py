@@ -45,6 +45,10 @@ class Corpus:
     frequencies: "Frequencies | None" = None
     """CIDEr-D's, by default those of `references`."""
     frequencies_used: str | None = None
+    device: str = "cpu"
+    """Where a parser runs."""
+    parsers: dict[str, None] = field(default_factory=dict)
+    """The signatures of those that ran."""
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:

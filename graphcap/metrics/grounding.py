@@ -5,7 +5,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from graphcap.formats.lists import read_aliases
+from graphcap.graph.labels import UNLABELLED
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
+
+SYNONYMS = read_aliases(Path(__file__).with_name("synonyms.txt"))
+"""COCO's label for each other name of its objects."""
+SURE = 0.5
+"""A detection under this confidence is no evidence that the object is there."""
 
 _IRREGULAR = {"people": "person", "men": "man", "women": "woman", "children": "child"}
 _IRREGULAR |= {"mice": "mouse", "geese": "goose", "knives": "knife", "calves": "calf"}
@@ -23,10 +29,9 @@ class ObjectFinder:
     """Finds the objects of a label set in a caption, by name, plural or synonym."""
 
     def __init__(self, labels: Iterable[str], tokenizer: Tokenizer = DEFAULT_TOKENIZER) -> None:
-        synonyms = read_aliases(Path(__file__).with_name("synonyms.txt"))
-        given = {label: synonyms.get(label, label) for label in labels}
+        given = {label: SYNONYMS.get(label, label) for label in labels}
         kinds = set(given.values())
-        self.kind = {name: kind for name, kind in synonyms.items() if kind in kinds}
+        self.kind = {name: kind for name, kind in SYNONYMS.items() if kind in kinds}
         self.kind |= {kind: kind for kind in kinds} | given
         self.phrases = {
             tuple(words): name for name in self.kind if (words := tokenizer.tokenize(name))
@@ -71,10 +76,12 @@ def grounding(
     `chair_i`: of the objects that captions name, those not in their graph. `chair_s`: captions
     with such an object. `object_recall`: of the graphs' kinds of object, those that are named.
     """
+    if not (labels := [label for label in labels if label != UNLABELLED]):
+        return Grounding({}, [[] for _ in captions])
     finder = ObjectFinder(labels, tokenizer)
     invented, named, covered, present = [], 0, 0, 0
     for caption, own in zip(captions, objects, strict=True):
-        kinds = {finder.kind[label] for label in own}
+        kinds = {finder.kind[label] for label in own if label != UNLABELLED}
         mentions = finder.mentions(tokenizer.tokenize(caption))
         invented.append([name for name in mentions if finder.kind[name] not in kinds])
         named, present = named + len(mentions), present + len(kinds)

@@ -9,10 +9,13 @@ from typing import Any
 Row = dict[str, Any]
 
 
-def image_rows(entries: Iterable[Row], columns: Mapping[str, Sequence[Any]]) -> list[Row]:
+def image_rows(
+    entries: Iterable[Row], columns: Mapping[str, Sequence[Any]], *, from_captions: bool
+) -> list[Row]:
     """Entries of COCO's results format, each with its value from every column."""
+    mark = {"graphs_from_captions": True} if from_captions else {}
     return [
-        entry | dict(zip(columns, values, strict=True))
+        entry | dict(zip(columns, values, strict=True)) | mark
         for entry, *values in zip(entries, *columns.values(), strict=True)
     ]
 

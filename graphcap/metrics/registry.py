@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from graphcap.metrics.corpus import Corpus, Score, Scorer
-from graphcap.metrics.table import TABLE, table_name
-from graphcap.runtime.errors import GraphcapError
+from graphcap.metrics.table import GROUPS, TABLE, Term, built_in_terms
+from graphcap.runtime.errors import GraphcapError, unknown_name
 from graphcap.runtime.registry import Reference, Registry, split_options
 from graphcap.runtime.settings import split_list
 
+_BUILT_IN = TABLE | {name: TABLE[members[0]] for name, members in GROUPS.items()}
 METRICS = Registry(
-    "metric", {name: (f"{__package__}.{row.function}", row.title) for name, row in TABLE.items()}
+    "metric", {name: (f"graphcap.{r.function}", r.title) for name, r in _BUILT_IN.items()}
 )
 Metrics = str | Callable[..., Any] | Iterable[Any]
 """Names as `--metrics` takes them, functions or objects: one, or a list."""
@@ -24,7 +25,7 @@ Metrics = str | Callable[..., Any] | Iterable[Any]
 
 @dataclass(frozen=True)
 class Metric:
-    """A row of the table or a plug-in, ready to be called. `name` finds it again."""
+    """A row of the table, a sum of rows or a plug-in, ready to be called. `name` finds it again."""
 
     name: str
     key: str
@@ -32,10 +33,12 @@ class Metric:
     function: Scorer
     reward: Scorer | None
     needs_graphs: bool
+    rows: tuple[str, ...] = ()
+    """The names in the table of what it is made of: one, or several for a weighted sum."""
 
     @property
     def is_built_in(self) -> bool:
-        return self.name in TABLE
+        return bool(self.rows)
 
     def scores(self, corpus: Corpus) -> dict[str, Score]:
         """By key. Built-in ones are on the papers' scale, and a plug-in's as it gives them."""
@@ -79,24 +82,69 @@ def find_metrics(metrics: Metrics) -> list[Metric]:
         metrics = split_list(metrics)
     elif callable(metrics) or isinstance(metrics, Metric | Reference):
         metrics = [metrics]
+    each = [find_metric(member) for metric in metrics for member in _members(metric)]
     # Two objects of one class have one name, and are still two metrics.
-    found = {(m.name, id(getattr(m.name, "target", None))): m for m in map(find_metric, metrics)}
+    found = {(m.name, id(getattr(m.name, "target", None))): m for m in each}
     places = {name: place for place, name in enumerate(TABLE)}
-    return sorted(found.values(), key=lambda metric: places.get(metric.name, len(places)))
+    return sorted(found.values(), key=lambda metric: places.get("+".join(metric.rows), len(TABLE)))
+
+
+def _members(metric: Any) -> list[Any]:
+    match built_in_terms(metric) if isinstance(metric, str) else []:
+        case [Term(1, name, options)] if name in GROUPS:
+            return [member + options for member in GROUPS[name]]
+    return [metric]
 
 
 def find_metric(metric: Any) -> Metric:
-    """From a name, `file.py:name[option=1]`, a function, a class or an object."""
+    """From a name, `cider+0.5*rouge`, `file.py:name[option=1]`, a function, class or object."""
     if isinstance(metric, Metric):
         return metric
     if not (isinstance(metric, str) or callable(metric)):
         raise GraphcapError(f"{metric!r} is no metric. Give a name or a function.")
-    if row := TABLE.get(name := table_name(Reference.to(metric))):
-        reward = resolve_name(f"{__package__}.{row.reward}") if row.reward else None
-        return Metric(name, row.key, row.title, METRICS.find(name), reward, row.needs_graphs)
-    if METRICS.is_built_in(name):
-        raise GraphcapError(f"The metric {name} takes no options. Drop them.")
-    return _plug_in(name)
+    name = Reference.to(metric)
+    match built_in_terms(name):
+        case [Term(1) as term]:
+            return _built_in(term)
+        case [] if "+" in name and any(map(built_in_terms, name.split("+"))):
+            raise GraphcapError(
+                f"The sum {name} may hold only {', '.join(TABLE)}, as in cider+0.5*rouge. To add "
+                "a metric of your own, call those of graphcap.metrics in it."
+            )
+        case []:
+            return _plug_in(name)
+        case terms:
+            return _weighted_sum(terms)
+
+
+def _built_in(term: Term) -> Metric:
+    name = GROUPS.get(term.name, [term.name])[0]
+    row, (plain, options) = TABLE[name], split_options(name + term.options)
+    known = list(inspect.signature(function := METRICS.find(name)).parameters)[1:]
+    if term.options and (plain != name or not known):
+        cure = f"Write {name}[{known[0]}=...]." if known else "Drop them."
+        raise GraphcapError(f"The metric {name} takes no options {term.options}. {cure}")
+    for key in options.keys() - known:
+        raise unknown_name(f"option of {name}:", key, known)
+    function = partial(function, **options)
+    reward = partial(resolve_name(f"graphcap.{row.reward}"), **options) if row.reward else None
+    name += term.options
+    return Metric(name, row.key, row.title, function, reward, row.needs_graphs, (plain,))
+
+
+def _weighted_sum(terms: list[Term]) -> Metric:
+    parts = [(term.weight, _built_in(term)) for term in terms]
+
+    def total(corpus: Corpus, kind: str) -> Score:
+        scores = [part.checked(getattr(part, kind)(corpus), corpus)[part.key] for _, part in parts]
+        weights = [weight for weight, _ in parts]
+        return Score(*(np.dot(weights, field) for field in zip(*scores, strict=True)))
+
+    name = "+".join(f"{weight}*" * (weight != 1) + part.name for weight, part in parts)
+    reward = partial(total, kind="reward") if all(part.reward for _, part in parts) else None
+    needs_graphs = any(part.needs_graphs for _, part in parts)
+    rows = tuple(part.rows[0] for _, part in parts)
+    return Metric(name, name, name, partial(total, kind="function"), reward, needs_graphs, rows)
 
 
 def short_name(name: str) -> str:
@@ -129,7 +177,9 @@ def _plug_in(name: str) -> Metric:
         elif graphs:
             problem = f"The metric {name} reads graphs, and captions from a file have none"
             if graphs.default is graphs.empty:
-                raise GraphcapError(f"{problem}. Use it with `graphcap evaluate`.")
+                raise GraphcapError(
+                    f"{problem}. Give them as --graphs, or use `graphcap evaluate`."
+                )
             corpus.notes.append(f"{problem}, so it ran without.")
         return call(list(corpus.captions), [list(own) for own in corpus.references])
 

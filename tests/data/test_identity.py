@@ -15,7 +15,7 @@ from toy import write
 
 from graphcap import GraphcapError, prepare
 from graphcap.data.grouping import Part, group_parts
-from graphcap.data.references import match_references
+from graphcap.data.references import match_results
 from graphcap.data.store import Store
 from graphcap.formats.coco import read_coco
 from graphcap.formats.file_names import coco_id_of
@@ -219,7 +219,7 @@ def test_a_photo_goes_only_to_the_image_whose_path_it_has(tmp_path):
 def test_results_find_their_references(results, tmp_path):
     references = captions(tmp_path / "c.json", ["70.jpg", "71.jpg"], ["first", "second"])
     file = write(tmp_path / "r.json", [result | {"caption": "a"} for result in results])
-    assert match_references(file, references)[1] == [["second"], ["first"]]
+    assert match_results(file, references)[1] == [["second"], ["first"]]
 
 
 @pytest.mark.parametrize(
@@ -233,14 +233,14 @@ def test_a_result_that_repeats_or_contradicts_a_name_is_refused(result, message,
     references = captions(tmp_path / "c.json", ["a.jpg", "b.jpg"])
     file = write(tmp_path / "r.json", [r | {"caption": "a"} for r in ({"image_id": 1}, result)])
     with pytest.raises(GraphcapError, match=message):
-        match_references(file, references)
+        match_results(file, references)
 
 
 def test_numbered_frames_of_two_folders_are_scored_apart(tmp_path):
     names = ["000000000001.jpg", "right/000000000001.jpg"]
     references = captions(tmp_path / "c.json", names, ["first", "second"])
     file = write(tmp_path / "r.json", [{"image_id": n, "caption": "a"} for n in names[::-1]])
-    assert match_references(file, references)[1] == [["second"], ["first"]]
+    assert match_results(file, references)[1] == [["second"], ["first"]]
 
 
 def test_flagged_captions_are_left_out(tmp_path):

@@ -1,13 +1,14 @@
 import csv
 import json
+import shutil
 
 import pytest
 from pycocoevalcap.bleu.bleu import Bleu
 from toy import LABELS, TINY
 
-from graphcap import GraphcapError, SceneGraphDataset, evaluate
+from graphcap import GraphcapError, SceneGraphDataset, evaluate, score
 from graphcap.experiments.ablation.study import Ablation
-from graphcap.metrics.captions import score_captions
+from graphcap.metrics.captions import FROM_CAPTIONS, score_captions
 from graphcap.metrics.per_image import write_rows
 
 FAST = "bleu,rouge,cider"
@@ -25,7 +26,7 @@ def test_a_sentence_has_pycocoevalcaps_bleu_and_not_its_share_of_the_corpus():
     _, expected = Bleu().compute_score(dict(enumerate(references)), texts, verbose=0)
     sentences = score_captions(captions, references, "bleu").sentences
     for order, scores in enumerate(expected, 1):
-        assert sentences[f"bleu_{order}"] == pytest.approx([100 * score for score in scores])
+        assert sentences[f"bleu_{order}"] == pytest.approx([100 * value for value in scores])
 
 
 def test_text_stays_text_in_a_spreadsheet(tmp_path):
@@ -89,3 +90,36 @@ def test_a_study_gives_each_cells_rows_and_keeps_its_splits_apart(store, tmp_pat
     on_test = Ablation(store, tmp_path, split="test", **plan)
     assert study.file("results.csv") == tmp_path / "results.csv"
     assert on_test.file("results.csv") == tmp_path / "results-test.csv"
+
+
+def test_score_writes_each_image_but_never_over_its_input(tmp_path, cli):
+    results, references = tmp_path / "results.json", tmp_path / "references.json"
+    results.write_text(json.dumps({"b.jpg": "a cat", "a.jpg": "a dog runs"}))
+    references.write_text(json.dumps({"a.jpg": ["a dog runs"], "b.jpg": ["birds", "owls"]}))
+    command = "score", results, references, "--metrics", "rouge", "--overwrite", "--per-image"
+    assert cli(*command, tmp_path / "each.csv")[0] == 0
+    rows = [(r["image_id"], r["references"], r["rouge_l"]) for r in read_csv(tmp_path / "each.csv")]
+    assert rows == [("b.jpg", "birds\nowls", "0.0"), ("a.jpg", "a dog runs", "100.0")]
+    status, _, message = cli(*command, results)
+    assert status == 2 and "would replace the input" in " ".join(message.split())
+
+
+def test_scores_say_when_graphs_come_from_the_captions(store, run, tmp_path, cli):
+    assert not evaluate(run, store, metrics="rouge").graphs_from_captions
+    parsed = shutil.copytree(store, tmp_path / "parsed")
+    manifest = json.loads((parsed / "store.json").read_text())
+    (parsed / "store.json").write_text(json.dumps(manifest | {"graphs_from_captions": True}))
+    files = "--per-image", tmp_path / "each.json"
+    printed = cli("evaluate", run, parsed, "--metrics", FAST, *files)[1]
+    rows = (tmp_path / "each.json").read_text()
+    assert FROM_CAPTIONS in printed
+    assert all(row["graphs_from_captions"] for row in json.loads(rows))
+    study = Ablation(parsed, tmp_path / "study").result()
+    again = score(
+        tmp_path / "each.json",
+        {r["image_id"]: "a" for r in json.loads(rows)},
+        "rouge",
+        graphs=parsed,
+    )
+    for result in (study, again):
+        assert result["graphs_from_captions"] and FROM_CAPTIONS in result["notes"]

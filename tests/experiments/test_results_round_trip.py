@@ -4,7 +4,7 @@ from own_data import boxes, captions
 from toy import TINY
 
 from graphcap import Pipeline, evaluate, prepare, train
-from graphcap.data.references import match_references
+from graphcap.data.references import match_results
 from graphcap.report.results import write_captions
 
 
@@ -17,4 +17,4 @@ def test_written_results_find_references_that_number_the_photos_otherwise(store,
     write_captions(tmp_path / "captioned.json", Pipeline(run).caption(graphs))
     for file in (tmp_path / "evaluated.json", tmp_path / "captioned.json"):
         assert [entry["image_id"] for entry in json.loads(file.read_text())] == [1, 2]
-        assert match_references(file, references)[1] == [["a dog"], ["a cup"]]
+        assert match_results(file, references)[1] == [["a dog"], ["a cup"]]

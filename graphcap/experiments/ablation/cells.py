@@ -13,12 +13,11 @@ from graphcap.captioning.ensemble import Ensemble
 from graphcap.data.store import Store
 from graphcap.experiments.ablation.fingerprints import fingerprint, format_1_fingerprint
 from graphcap.experiments.ablation.grid import System
-from graphcap.experiments.ablation.parts import copied, map_parts, parts_of
+from graphcap.experiments.ablation.parts import copied, map_parts, metric_parts, parts_of
 from graphcap.experiments.ablation.scoring import Scoring
 from graphcap.experiments.analysis import Outputs
 from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.training import train
-from graphcap.metrics.registry import METRICS
 from graphcap.runs.folder import is_run, read_json, read_manifest
 from graphcap.runs.plug_ins import plug_ins
 from graphcap.runs.saved_config import read_whole_config
@@ -45,6 +44,7 @@ class Scored(TypedDict):
     per_image: dict[str, list[float]]
     captions: list[str]
     sentences: NotRequired[dict[str, list[float]]]
+    parser: NotRequired[str | None]
     plug_ins: NotRequired[dict[str, list[str]]]
     """By a plug-in metric's fingerprint, the keys of its scores."""
 
@@ -143,7 +143,7 @@ class Cell:
 
     def find_parts(self) -> None:
         """Raises if this process does not know one of the names, without running a user's file."""
-        metrics = [(METRICS, name) for name in self.scoring.metrics.values()]
+        metrics = metric_parts(self.scoring.metrics.values())
         for registry, name in [*parts_of(CaptioningConfig.resolve(self.values)), *metrics]:
             if not names_code(name) or name.startswith("__main__:"):
                 registry.find(name)
@@ -191,6 +191,7 @@ class Cell:
             "per_image": {key: values.tolist() for key, values in scores.per_image.items()},
             "captions": captions,
             "sentences": scores.sentences,
+            "parser": scores.parser,
         }
         write_json(self.folder / f"{self.split}.json", result)
 

@@ -52,6 +52,8 @@ def compare(
         entry |= {"low": low, "high": high, "p_value": p_value, "significant": p_value < LEVEL}
 
     notes = [note for results in done.values() for result in results for note in result["notes"]]
+    parsers = {own["parser"] for results in done.values() for own in results if own.get("parser")}
+    notes += [f"The graph metrics' parser: {parser}." for parser in sorted(parsers)]
     if any(len(results) == 1 for results in done.values()):
         notes.append("One seed says nothing of the spread over seeds, so it gets no test.")
     if any(metric not in result["per_image"] for results in done.values() for result in results):

@@ -13,9 +13,12 @@ from graphcap.data.store import Store
 from graphcap.encoders.registry import ENCODERS, is_own
 from graphcap.experiments.ablation.parts import parts_of
 from graphcap.metrics.registry import METRICS, Metric
+from graphcap.metrics.table import GROUPS, built_in_terms
+from graphcap.parsing.caption_scores import parser_signature
 from graphcap.runs.folder import WEIGHTS_FILE
 from graphcap.runs.saved_config import FORMAT_1_KEYS, read_whole_config
 from graphcap.runs.sources import files_digest, library_digest, source_digest, state_digest
+from graphcap.runtime.registry import split_options
 from graphcap.runtime.settings import flatten, override
 
 # A cell reads a finished store, and only its own encoder.
@@ -39,11 +42,19 @@ def _features_digest(data: Path, modified: int) -> str:
 
 
 def metric_fingerprint(metric: Metric) -> str:
-    """Its name, and for a plug-in the digest of its code."""
+    """Its name, with the digest of a plug-in's code or of a graph metric's parser."""
     if metric.is_built_in:
-        return metric.name
+        return "@".join([metric.name, *_parsers(metric.name)])
     code = source_digest(METRICS, metric.name) + state_digest(METRICS, metric.name)
     return f"{metric.name}@{blake2b(code.encode(), digest_size=8).hexdigest()}"
+
+
+def _parsers(metric: str | None) -> list[str]:
+    return [
+        parser_signature(**split_options(name + options)[1])
+        for _, name, options in built_in_terms(metric or "")
+        if name in ("graph", *GROUPS["graph"])
+    ]
 
 
 def fingerprint(values: dict[str, Any], data: Path, init: Path | None, state: str) -> str:
@@ -52,6 +63,7 @@ def fingerprint(values: dict[str, Any], data: Path, init: Path | None, state: st
     settings = config.model_dump(exclude={"train": {"checkpoint_every", "seed"}})
     more = [_shared_code_digest(), library_digest(config.encoder.name), state]
     more += [source_digest(*part) for part in parts_of(config)]
+    more += [*_parsers(config.loss.reward), *_parsers(config.train.metric)]
     store = Store(data)
     if store.manifest.format_version == 1 and len(store.features):  # Its digest omits them.
         more.append(_features_digest(data.resolve(), store.features.path.stat().st_mtime_ns))

@@ -1,6 +1,6 @@
 """The plug-ins of a system, which in Python may be classes, functions or objects."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy, deepcopy
 from typing import Any
 
@@ -9,6 +9,7 @@ from graphcap.decoders.registry import DECODERS
 from graphcap.encoders.registry import ENCODERS
 from graphcap.graph.transforms import TRANSFORMS, VIEWS
 from graphcap.metrics.registry import METRICS, short_name
+from graphcap.metrics.table import built_in_terms
 from graphcap.runtime.registry import Reference, Registry
 
 
@@ -18,7 +19,12 @@ def parts_of(config: CaptioningConfig) -> Iterator[tuple[Registry, str]]:
     yield DECODERS, config.decoder.name
     yield from ((VIEWS, view) for view in config.views)
     yield from ((TRANSFORMS, transform) for transform in config.transforms)
-    yield from ((METRICS, name) for name in (config.loss.reward, config.train.metric) if name)
+    yield from metric_parts([config.loss.reward, config.train.metric])
+
+
+def metric_parts(names: Iterable[str | None]) -> Iterator[tuple[Registry, str]]:
+    """Those that are plug-ins."""
+    return ((METRICS, name) for name in names if name and not built_in_terms(name))
 
 
 def map_parts(change: Callable[[Any], Any], value: Any) -> Any:

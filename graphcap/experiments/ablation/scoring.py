@@ -6,7 +6,7 @@ from graphcap.experiments.ablation.fingerprints import metric_fingerprint
 from graphcap.experiments.captions import CaptionTest
 from graphcap.metrics.captions import CaptionScores
 from graphcap.metrics.registry import METRICS, Metrics, find_metric, find_metrics
-from graphcap.metrics.table import TABLE, table_name
+from graphcap.metrics.table import TABLE, built_in_terms
 from graphcap.runtime.errors import GraphcapError, unknown_name
 from graphcap.runtime.registry import names_code, split_options
 
@@ -27,8 +27,8 @@ class Scoring:
                 raise unknown_name("metric to test", tested, [*METRICS.summaries(), *known])
             main, self.key = next(m for m in found if m.name == known[tested]), tested
         else:
-            main = find_metric(tested)
-        self.metrics = {metric_fingerprint(m): m.name for m in find_metrics([*found, main])}
+            main, found = find_metric(tested), [*found, *find_metrics([tested])]
+        self.metrics = {metric_fingerprint(m): m.name for m in find_metrics(found)}
         self.tested, self.default_key = metric_fingerprint(main), main.key
         self.key = self.key or (main.key if main.is_built_in else None)
 
@@ -41,7 +41,7 @@ class Scoring:
             raise GraphcapError(f"{' '.join(scores.notes)} Choose another --metric.")
 
     def plug_in_keys(self, scores: CaptionScores) -> dict[str, list[str]]:
-        own = {digest: name for digest, name in self.metrics.items() if name not in TABLE}
+        own = {digest: name for digest, name in self.metrics.items() if not built_in_terms(name)}
         return {digest: scores.keys[name] for digest, name in own.items() if name in scores.keys}
 
     def read(self, result: dict[str, Any]) -> dict[str, Any] | None:
@@ -59,4 +59,4 @@ class Scoring:
 def _is_key(tested: Any) -> bool:
     if not isinstance(tested, str) or names_code(tested) or ".py" in tested:
         return False
-    return split_options(table_name(tested))[0] not in METRICS.summaries()
+    return not built_in_terms(tested) and split_options(tested)[0] not in METRICS.summaries()

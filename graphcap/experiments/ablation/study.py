@@ -18,6 +18,7 @@ from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.evaluation import stored_recipe
 from graphcap.experiments.overlap import training_overlap
 from graphcap.experiments.request import starting_values
+from graphcap.metrics.captions import with_graph_origin
 from graphcap.metrics.per_image import Row
 from graphcap.metrics.registry import Metrics
 from graphcap.presets import preset_values
@@ -109,7 +110,8 @@ class Ablation:
         store, configs = self.test.store, map(read_whole_config, runs)
         recipes = [stored_recipe(CaptioningConfig.resolve(config), store) for config in configs]
         overlap, notes = training_overlap(store, self.test.indices, runs, recipes)
-        return where | result | {"training_overlap": overlap, "notes": result["notes"] + notes}
+        result |= {"training_overlap": overlap, "notes": result["notes"] + notes}
+        return with_graph_origin(where | result, from_captions=self.test.from_captions)
 
     def outputs(self, system: System) -> list[Outputs]:
         """One for each of its finished seeds."""
