@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from graphcap.commands.ablate import ablate as ablate
     from graphcap.commands.caption import caption as caption
     from graphcap.commands.caption import detect as detect
+    from graphcap.commands.evaluate import evaluate as evaluate
     from graphcap.commands.grid import grid as grid
     from graphcap.commands.listings import list_encoders as list_encoders
     from graphcap.commands.listings import list_presets as list_presets
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
     from graphcap.decoders.registry import register_decoder as register_decoder
     from graphcap.encoders.contract import Encoded as Encoded
     from graphcap.encoders.registry import register_encoder as register_encoder
-    from graphcap.experiments.evaluation import evaluate as evaluate
     from graphcap.experiments.training import train as train
     from graphcap.experiments.tuning import fuse as fuse
     from graphcap.experiments.tuning import tune as tune
@@ -60,7 +60,7 @@ _HOMES = {
     "detect": "commands.caption",
     "draw": "report.picture",
     "draw_attention": "report.attention",
-    "evaluate": "experiments.evaluation",
+    "evaluate": "commands.evaluate",
     "export": "runs.export",
     "fuse": "experiments.tuning",
     "list_encoders": "commands.listings",

@@ -26,6 +26,9 @@ def evaluate(
     min_objects: Annotated[int, Option(help="Leave out graphs with fewer objects.")] = 0,
     output: Annotated[Path | None, Option(help="Write the captions here.")] = None,
     per_image: PerImage = None,
+    report: Annotated[
+        Path | None, Option(help="Write a page of each image's caption, scores and graph here.")
+    ] = None,
     modes: Annotated[str, Option(help="For a relation run.")] = "predcls,sgcls,sgdet",
     unique_triplets: Annotated[
         bool, Option("--unique-triplets", help="Count a repeated gold triplet once.")
@@ -51,6 +54,7 @@ def evaluate(
         min_objects=min_objects,
         output=output,
         per_image=per_image,
+        report=report,
         modes=modes,
         unique_triplets=unique_triplets,
         detector=detector,

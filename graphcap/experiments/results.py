@@ -16,6 +16,7 @@ class TrainResult(AttributeDict):
     """The step whose weights the run keeps."""
     val: dict[str, float] | None
     """The validation scores at that step."""
+    graphs_from_captions: bool
     members: list["TrainResult"]
     """In a late fusion, in place of `best_step` and `val`."""
 

@@ -177,6 +177,7 @@ def _fit(request: Request, objective: Objective) -> TrainResult:
         parameters=sum(parameter.numel() for parameter in objective.model.parameters()),
         best_step=progress.best_step,
         val=progress.best,
+        graphs_from_captions=objective.store.manifest.graphs_from_captions,
     )
 
 

@@ -109,10 +109,10 @@ def test_scores_say_when_graphs_come_from_the_captions(store, run, tmp_path, cli
     parsed = shutil.copytree(store, tmp_path / "parsed")
     manifest = json.loads((parsed / "store.json").read_text())
     (parsed / "store.json").write_text(json.dumps(manifest | {"graphs_from_captions": True}))
-    files = "--per-image", tmp_path / "each.json"
+    files = "--per-image", tmp_path / "each.json", "--report", tmp_path / "page.html"
     printed = cli("evaluate", run, parsed, "--metrics", FAST, *files)[1]
-    rows = (tmp_path / "each.json").read_text()
-    assert FROM_CAPTIONS in printed
+    page, rows = (tmp_path / "page.html").read_text(), (tmp_path / "each.json").read_text()
+    assert FROM_CAPTIONS in printed and FROM_CAPTIONS in page
     assert all(row["graphs_from_captions"] for row in json.loads(rows))
     study = Ablation(parsed, tmp_path / "study").result()
     again = score(
