@@ -15,7 +15,7 @@ SEVERAL = "several"
 
 _cached = lru_cache(maxsize=1 << 16)
 _FILLERS = {"a", "an", "the", "is", "are", "his", "her", "its", "their"}
-_COLLECTIVES = {"crowd", "couple", "family", "cattle"}
+_COLLECTIVES = {"crowd", "couple", "family", "cattle", "skis"}
 
 
 def _names(line: str) -> list[str]:

@@ -7,7 +7,7 @@ from functools import cache
 from importlib.resources import files
 
 _FEW_SENSES = 4
-_NOUN_ENDINGS = [("ies", "y"), ("men", "man"), ("(?<!s)s", ""), ("es", "")]
+_NOUN_ENDINGS = [("(?<!s)s", ""), ("ies", "y"), ("es", ""), ("men", "man")]
 _VERB_ENDINGS = [
     *_NOUN_ENDINGS,
     (r"((?<![aeiou])[aeiou][^aeiou])(ing|ed)", r"\1e"),  # Riding is not ridding.
@@ -16,9 +16,9 @@ _VERB_ENDINGS = [
 ]
 # Where the rules would go wrong. WordNet's own exceptions do not say whether they are nouns.
 _NOUNS = {"people": "person", "children": "child", "feet": "foot", "teeth": "tooth"}
-_NOUNS |= {"mice": "mouse", "geese": "goose", "buses": "bus", "busses": "bus", "skis": "ski"}
+_NOUNS |= {"mice": "mouse", "geese": "goose", "buses": "bus", "busses": "bus"}
 _VERBS = {"being": "be", "doing": "do", "does": "do", "going": "go", "goes": "go"}
-_VERBS |= {"feed": "feed"}
+_VERBS |= {"feed": "feed", "dive": "dive"}
 
 
 def _entries(name: str) -> Iterator[tuple[str, str]]:
@@ -34,7 +34,9 @@ def _synsets() -> dict[str, str]:
 
 @cache
 def _exceptions() -> dict[str, str]:
-    return {form: base for base, forms in _entries("exceptions") for form in forms.split()[::-1]}
+    """Of two base forms the first, which makes leaves a leaf."""
+    entries = reversed([*_entries("exceptions")])
+    return {form: base for base, forms in entries for form in forms.split()}
 
 
 def share_a_sense(first: str, second: str) -> bool:
@@ -44,7 +46,7 @@ def share_a_sense(first: str, second: str) -> bool:
 
 
 def singular(noun: str) -> str:
-    if noun in _NOUNS or noun.endswith(("ss", "us", "is")) or not noun.endswith(("s", "men")):
+    if noun in _NOUNS or noun.endswith("ss") or not noun.endswith(("s", "men")):
         return _NOUNS.get(noun, noun)
     return _base_form(noun, _NOUN_ENDINGS)
 
@@ -56,4 +58,5 @@ def infinitive(verb: str) -> str:
 def _base_form(word: str, endings: Sequence[tuple[str, str]]) -> str:
     forms = (re.sub(f"(?:{old})$", new, word) for old, new in endings)
     known = (form for form in forms if form != word and len(form) > 2 and form in _synsets())
-    return _exceptions().get(word) or next(known, word)
+    guess = word if word in _synsets() else word.removesuffix("s")
+    return _exceptions().get(word) or next(known, guess)

@@ -34,6 +34,8 @@ CROWD = ", ".join(f"(person:{n})" for n in range(90)) + ", (person:89, ride, hor
         ("(men)", "(person), (person:1)", 1),
         ("(dogs)", "(dog)", 1 / 2),
         ("(dog)", "(dogs)", 1),
+        ("(leaves), (cookies), (taxis)", "(leaf), (cookie), (taxi)", 1 / 2),
+        ("(skis, is, pair of)", "(skis)", 1),
         ("(dogs, is, 2)", "(dog), (dog:1)", 1),
         ("(dogs, is, 3)", "(dog), (dog:1)", 1 / 2),
         ("(dogs, is, 3)", "(dog, is, three)", 1),
