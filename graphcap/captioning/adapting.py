@@ -8,11 +8,12 @@ import torch
 from torch import Tensor
 
 from graphcap.captioning.config import CaptioningConfig
+from graphcap.captioning.label_embedding import LabelEmbedding
 from graphcap.captioning.model import Captioner
-from graphcap.captioning.settling import commonest
 from graphcap.data.store import Store
 from graphcap.graph.labels import Labels
 from graphcap.runs.names import names_in
+from graphcap.text.vocabulary import SPECIAL_WORDS
 
 
 def adapted(start: Captioner, store: Store, examples: np.ndarray) -> Captioner:
@@ -21,9 +22,11 @@ def adapted(start: Captioner, store: Store, examples: np.ndarray) -> Captioner:
     found, known = names_in(store, examples, config.nodes.min_count), start.names
     if not config.uses_relations(len(found.predicates) > 1):
         found = Labels(found.objects, (), found.attributes)
-    if not config.nodes.attributes:
+    if not config.reads_attributes:
         found = Labels(found.objects, found.predicates)
-    names, words = Labels.union([known, found]), commonest(config, start.words)
+    names, words = Labels.union([known, found]), start.words
+    if config.text.commonest and not config.text.pieces:  # Any piece may be needed.
+        words = words[: len(SPECIAL_WORDS) + config.text.commonest]
     if (names, words) == (known, start.words):
         return start
     model = Captioner(config, start.manifest, names, words, start.folder)
@@ -34,13 +37,21 @@ def adapted(start: Captioner, store: Store, examples: np.ndarray) -> Captioner:
         if key.startswith("decoder."):  # The words that are kept come first.
             weights[key] = old[tuple(map(slice, new.shape))]
         else:
-            _, branch, part, *_ = key.split(".")
-            kind = "objects" if part == "embedding" else "predicates"
-            lists = (getattr(own.branches[int(branch)].names, kind) for own in (start, model))
-            _copy_by_name(old, new, *lists)
+            _copy_by_name(old, new, _row_names(start, key), _row_names(model, key))
             weights[key] = new
     model.load_state_dict(weights)
     return model
+
+
+def _row_names(model: Captioner, key: str) -> Sequence[str]:
+    """What a branch's weight has a slice for."""
+    if isinstance(owner := model.get_submodule(key.rpartition(".")[0]), LabelEmbedding):
+        return owner.features
+    _, branch, *path = key.split(".")
+    names = model.branches[int(branch)].names
+    if path[0] != "embedding":
+        return names.predicates
+    return names.attributes if path[1] == "attributes" else names.objects
 
 
 def _copy_by_name(old: Tensor, new: Tensor, before: Sequence[str], after: Sequence[str]) -> None:

@@ -51,6 +51,11 @@ class TextConfig(Settings):
     """`latin` folds accents, so that "café" is "cafe", and suits only the Latin alphabet."""
     min_count: int = Field(default=5, ge=1)
     """Rarer words become the unknown word. Data under 1,000 captions keeps all its words."""
+    pieces: bool | None = None
+    """Spell rarer words in pieces, so that none is unknown. By default, as `text.copying`."""
+    copying: bool | None = None
+    """The decoder can copy the words of a node's label, even one that it never saw. By default a
+    built-in decoder does, unless the graphs are a detector's: boxes of at most 200 classes."""
     commonest: int | None = Field(default=None, ge=1)
     """Keep only this many words, of an `--init` run's too. Fewer words make each step faster."""
     max_words: int = Field(default=20, ge=1)
@@ -67,6 +72,10 @@ class LossConfig(Settings):
     """In training, a built-in decoder's softmax sums over the batch's words, this many of the
     commonest and a sample of as many others. It sums over all words at 0, with label smoothing, and
     in a vocabulary of under four times as many."""
+    renaming: float = Field(default=0.1, ge=0, le=1)
+    """With `text.copying`, the share of labels that get another name in graph and captions."""
+    chaining: float = Field(default=0.0, ge=0, le=1)
+    """The share of pairs of short training graphs that are joined, with their English captions."""
     scheduled_sampling: float = Field(default=0.0, ge=0, le=1)
     """The probability of feeding the model its own word, reached linearly by the last epoch."""
     reward: MetricName = "cider"
@@ -82,14 +91,17 @@ class LossConfig(Settings):
 class CaptioningConfig(RunConfig):
     task: Literal["captioning"] = "captioning"
     view: PartName | None = None
-    """`semantic`, `spatial`, `scene`, `edge-as-node` or a plug-in. By default `scene` where most
-    images have relations, and otherwise `spatial`."""
+    """`semantic`, `spatial`, `scene`, `edge-as-node` or a plug-in. By default `edge-as-node` where
+    most images have no boxes, `scene` where most have relations too, and otherwise `spatial`."""
     second_view: PartName | None = None
     """Adds a second branch, for early fusion."""
     fusion: Literal["before-attention", "after-attention"] = "before-attention"
     """How two branches join."""
     control: Control | None = None
-    """Destroys the view's edges, in training and after."""
+    """Destroys the view's edges, in training and after. `reversed` turns them around only after."""
+    boxes: Literal["all", "some", "none"] | None = None
+    """Which objects have a box in training. With `all`, one without is taken to be large and
+    central. With `none`, boxes are ignored."""
     transforms: Annotated[list[PartName], BeforeValidator(_listed)] = Field(default_factory=list)
     """Applied to each graph after the view, such as `pyg:AddRandomWalkPE[walk_length=8]`."""
     edge_attr: bool = True
@@ -121,7 +133,14 @@ class CaptioningConfig(RunConfig):
         )
 
     @property
+    def reads_attributes(self) -> bool:
+        as_nodes = self.nodes.attributes and "edge-as-node" in self.views
+        return as_nodes or "attributes" in (self.nodes.inputs or ())
+
+    @property
     def reads_boxes(self) -> bool:
+        if self.boxes == "none":
+            return False
         built_in = [VIEWS.find(view) for view in self.views if VIEWS.is_built_in(view)]
         if "geometry" in (self.nodes.inputs or ()) or self.encoder.name == "graph-transformer":
             return True

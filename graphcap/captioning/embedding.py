@@ -1,40 +1,62 @@
 """Turns nodes into vectors."""
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Literal
 
+import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from graphcap.captioning.label_embedding import LabelEmbedding
 from graphcap.graph.chunks import map_chunks
+from graphcap.graph.edge_as_node import ROLES
 from graphcap.graph.geometry import BOX_FEATURES, box_features
+from graphcap.graph.indexing import WeightedSum
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.ops.products import Linear
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.settings import Settings
 
-NodeInput = Literal["labels", "geometry", "features"]
+NodeInput = Literal["labels", "attributes", "geometry", "features"]
 _CHUNK_NODES = 1 << 13
 
 
 class NodeConfig(Settings):
     inputs: list[NodeInput] | None = Field(default=None, min_length=1)
     """By default, all that the data has."""
+    labels: Literal["text", "index"] = "text"
+    """`text` embeds objects, predicates and attributes from their spelling, so that none is
+    unknown. `index` has a vector for each training label, as both papers do."""
+    text_model: str | None = None
+    """Adds a pretrained encoder's vector of each label's text, such as that of
+    `sentence-transformers/all-MiniLM-L6-v2`."""
     channels: int = Field(default=256, ge=1)
     """The encoder's width."""
     dropout: float = Field(default=0.1, ge=0, lt=1)
     """On the embedded nodes."""
     project_features: bool = True
     """False feeds region features to the encoder as they are, as both papers do."""
-    attributes: bool = False
-    """In the edge-as-node view, show attributes as nodes."""
+    attributes: bool = True
+    """Read attributes: as nodes in the edge-as-node view, and in the others through the input
+    `attributes`, which adds them to their objects' vectors."""
     min_count: int = Field(default=1, ge=1)
-    """Rarer labels share one embedding."""
+    """Rarer labels count as unseen."""
+
+    def label_embedding(self, names: Sequence[str], channels: int) -> nn.Module:
+        if self.labels == "text":
+            return LabelEmbedding(names, channels, self.text_model)
+        if self.text_model:
+            raise GraphcapError("nodes.text_model reads the labels' text: --set nodes.labels=text.")
+        embedding = nn.Embedding(len(names), channels)
+        nn.init.zeros_(embedding.weight[0])  # The unknown label, which may never be trained.
+        return embedding
 
 
 class NodeEmbedding(nn.Module):
-    """The sum of a label's embedding, a network of the box, projected region features, and a
-    projection of each encoding that a transform adds: `x`, `pe` or a field that ends in `_pe`.
+    """The sum of the embeddings of a node's label and attributes, a network of the box, projected
+    region features, and a projection of each encoding that a transform adds: `x`, `pe` or a field
+    that ends in `_pe`.
 
     Args:
         example: A graph like those that it will get.
@@ -43,10 +65,13 @@ class NodeEmbedding(nn.Module):
     def __init__(self, config: NodeConfig, example: SceneGraph, feature_width: int) -> None:
         super().__init__()
         inputs, channels = config.inputs or [], config.channels
-        self.labels = self.geometry = self.features = None
+        self.labels = self.kinds = self.attributes = self.geometry = self.features = None
         if "labels" in inputs:
-            self.labels = nn.Embedding(len(example.names.objects), channels)
-            nn.init.zeros_(self.labels.weight[0])  # The unknown label, which may never be trained.
+            self.labels = config.label_embedding(example.names.objects, channels)
+            if config.labels == "text" and example.names.original:  # "light" may be any kind.
+                self.kinds = nn.Embedding(len(ROLES), channels)
+        if "attributes" in inputs and not (config.attributes and example.names.original):
+            self.attributes = config.label_embedding(example.names.attributes, channels)
         if "geometry" in inputs:
             self.geometry = nn.Sequential(
                 Linear(BOX_FEATURES, channels), nn.ReLU(), Linear(channels, channels)
@@ -80,12 +105,24 @@ class NodeEmbedding(nn.Module):
         chunks = [slice(None)]
         if nodes > _CHUNK_NODES * (len(graph.membership()[1]) - 1):  # A huge graph.
             chunks = [slice(first, first + _CHUNK_NODES) for first in range(0, nodes, _CHUNK_NODES)]
-        return map_chunks(partial(self._embed, graph), chunks, keep=1)
-
-    def _embed(self, graph: SceneGraph, nodes: slice) -> Tensor:
-        terms, box = [], graph.box[nodes]
+        labels = None
         if self.labels is not None:
-            terms.append(self.labels(graph.label[nodes]))
+            labels = label_table(self.labels, graph.names.objects, graph.label)
+        return map_chunks(partial(self._embed, graph, labels), chunks, keep=1)
+
+    def _embed(
+        self, graph: SceneGraph, labels: tuple[Tensor, Tensor] | None, nodes: slice
+    ) -> Tensor:
+        terms, box = [], graph.box[nodes]
+        if labels is not None:
+            table, rows = labels
+            terms.append(F.embedding(rows[nodes], table))
+        if self.kinds is not None:
+            terms.append(self.kinds(graph.node_type[nodes].clamp(max=len(ROLES) - 1)))
+        if self.attributes is not None:
+            table, rows = label_table(self.attributes, graph.names.attributes, graph.attribute_type)
+            each = WeightedSum(graph.attribute_node, rows, graph.num_nodes)
+            terms.append(each(table.new_ones(len(rows)), table)[nodes])
         if self.geometry is not None:
             terms.append(self.geometry(box_features(box)))
         if self.features is not None:
@@ -93,3 +130,12 @@ class NodeEmbedding(nn.Module):
         for key, layer in self.encodings.items():
             terms.append(layer(graph[key][nodes].reshape(-1, layer.in_features).to(box.dtype)))
         return self.dropout(sum(terms[1:], terms[0]))
+
+
+def label_table(
+    embedding: nn.Module, names: Sequence[str], indices: Tensor
+) -> tuple[Tensor, Tensor]:
+    """[rows, channels] vectors of labels, and each index's row."""
+    used, rows = indices.unique(return_inverse=True)
+    reads_text = isinstance(embedding, LabelEmbedding)
+    return embedding([names[index] for index in used.tolist()] if reads_text else used), rows

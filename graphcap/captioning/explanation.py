@@ -25,15 +25,19 @@ def explain(model: Ensemble, graphs: Sequence[SceneGraph]) -> dict[str, Any]:
     tokens = tokens[:, : int((tokens != end).sum())]
     heaviest = max(range(len(inputs)), key=model.weights.__getitem__)
     run, graph = model.members[heaviest], to_device(inputs[heaviest], model.device)
-    seen, encoded = run.branches[0](graph)
+    seen, encoded, _ = run.branches[0](graph)
     weights = None
     if tokens.numel() and encoded.batch is None:
         weights = attention_along(run.start(graph), F.pad(tokens[:, :-1], (1, 0), value=start))
+    spans = model.vocabulary.spans(tokens[0].tolist())
+    if weights is not None:  # A word's weights are the mean of its pieces'.
+        pieces = weights[0].double().split([length for _, length in spans])
+        weights = torch.stack([own.mean(0) for own in pieces])
     return {
-        "words": [model.vocabulary.words[token] for token in tokens[0].tolist()],
+        "words": [word for word, _ in spans],
         "nodes": [
             {"label": label, "box": [round(value, 3) for value in box]}
             for label, box in zip(seen.object_names(), seen.box.tolist(), strict=True)
         ],
-        "weights": None if weights is None else weights[0].double().round(decimals=3).tolist(),
+        "weights": None if weights is None else weights.round(decimals=3).tolist(),
     }

@@ -1,7 +1,8 @@
 """`Captioner`: branches that feed a decoder."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -11,11 +12,15 @@ import torch
 from torch import Tensor, nn
 
 from graphcap.captioning.branch import Branch
+from graphcap.captioning.chaining import chained
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.generation import Candidate, Search
+from graphcap.captioning.renaming import renamed
 from graphcap.captioning.settling import check_graphs, settle
+from graphcap.captioning.sources import SourceReader
 from graphcap.data.dataset import SceneGraphDataset, read_batch
 from graphcap.data.store import Store
+from graphcap.decoders.copying import QUERY_WIDTH, CopyingDecoder, CopyMemory
 from graphcap.decoders.interface import Captions, Memory, Stepper
 from graphcap.decoders.packing import PackedDecoder
 from graphcap.decoders.registry import DECODERS
@@ -23,6 +28,7 @@ from graphcap.decoders.sampling import scheduled_inputs
 from graphcap.graph.labels import Labels
 from graphcap.graph.pruning import prune
 from graphcap.graph.scene_graph import SceneGraph
+from graphcap.graph.unseen import with_unseen
 from graphcap.presets import Preset, overlay, preset_values
 from graphcap.runs.base import Run
 from graphcap.runs.folder import RunManifest
@@ -32,6 +38,7 @@ from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import RUN, output_folder
 from graphcap.runtime.prefetch import to_device
 from graphcap.runtime.settings import Overrides, override, parse_overrides
+from graphcap.text.pieces import PieceVocabulary
 from graphcap.text.tokenizer import get_tokenizer
 from graphcap.text.vocabulary import Vocabulary
 
@@ -82,11 +89,23 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
             channels *= len(self.branches)
         elif DECODERS.is_built_in(config.decoder.name):
             channels = [channels] * len(self.branches)
-        self.decoder = config.decoder.build(channels, len(self.words))
-        self.vocabulary = self.decoder.vocabulary or Vocabulary(self.words)
-        self.vocabulary.tokenizer = get_tokenizer(config.text.tokenizer)
-        if isinstance(self.decoder, PackedDecoder):
-            self.decoder.sampled_words = config.loss.sampled_words
+        self._build_decoder(channels)
+
+    def _build_decoder(self, channels: int | list[int]) -> None:
+        config = self.config
+        tokens, text, inputs = len(self.words), config.text, config.nodes.inputs or ()
+        decoder = config.decoder.build(channels, tokens + QUERY_WIDTH * bool(text.copying))
+        own = (PieceVocabulary if text.pieces else Vocabulary)(self.words)
+        self.vocabulary = decoder.vocabulary or own
+        self.vocabulary.tokenizer = get_tokenizer(text.tokenizer)
+        if isinstance(decoder, PackedDecoder):
+            decoder.sampled_words = config.loss.sampled_words
+        self.decoder, self.read_sources = decoder, None
+        if text.copying:
+            if decoder.vocabulary:
+                raise GraphcapError(f"{config.decoder.name} has its own tokens: drop text.copying.")
+            self.decoder = CopyingDecoder(decoder, config.nodes.channels, tokens)
+            self.read_sources = SourceReader(own, attributes="attributes" in inputs)
 
     @property
     def model(self) -> Self:
@@ -165,7 +184,8 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
             log.warning(note)
 
     def _cross_entropy(self, graph: SceneGraph, progress: float) -> tuple[Tensor, int]:
-        texts, sizes = references_of(graph), graph.ptr.diff().tolist()
+        graph, texts = self._augmented(graph) if self.training else (graph, references_of(graph))
+        sizes = graph.ptr.diff().tolist()
         # An empty graph gets an empty caption, so there is nothing to learn from it.
         tokens = [
             list(map(self.vocabulary.tokens, own)) if size else []
@@ -180,6 +200,14 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
         captions = Captions.of(tokens, special, max_length=limit, device=self.device)
         captions = self._mixed(captions, memory, len(tokens), progress)
         return own_loss + self.decoder(memory, captions, smoothing) / count, count
+
+    def _augmented(self, graph: SceneGraph) -> tuple[SceneGraph, list[list[str]]]:
+        loss, texts = self.config.loss, references_of(graph)
+        if loss.chaining:
+            graph, texts = chained(graph, texts, loss.chaining)
+        if loss.renaming and self.config.text.copying:
+            graph, texts = renamed(graph, texts, loss.renaming)
+        return graph, texts
 
     def mean_over_parts(
         self, loss_of: Callable[[SceneGraph], tuple[Tensor, int]], graph: SceneGraph
@@ -242,24 +270,41 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
         graph = prune(graph, self.config.pruning)
         if audit is not None:
             audit.add(graph)
-        if self.config.reads_boxes:
+        if self.config.boxes == "none":
+            graph = graph.replace(box=torch.zeros_like(graph.box))
+        elif self._fills_boxes:
             # Zeros are like no box in training, and would give a caption unrelated to the labels.
             has_box = graph.box.any(1, keepdim=True)
             graph = graph.replace(box=graph.box.where(has_box, graph.box.new_tensor(_USUAL_BOX)))
+        return self._relabelled(graph)
+
+    def _relabelled(self, graph: SceneGraph) -> SceneGraph:
+        if self.config.nodes.labels == "text":
+            return with_unseen(graph, self.names)
         return graph.relabel(self.names)
+
+    @property
+    def _fills_boxes(self) -> bool:
+        return self.config.reads_boxes and self.config.boxes != "some"
 
     def encode(self, batch: SceneGraph) -> tuple[Any, Tensor]:
         """What the decoder reads of a batch, and the encoders' own loss."""
-        graph, dtype = to_device(batch.relabel(self.names), self.device), self.dtype
+        graph, dtype = self._relabelled(batch).replace(captions=None), self.dtype
+        graph = to_device(graph, self.device)
         floats = {k: v.to(dtype) for k, v in graph.fields().items() if v.is_floating_point()}
-        graph, memories = graph.replace(None, None, **floats, captions=None), []
+        graph, memories = graph.replace(None, None, **floats), []
         loss = torch.zeros((), device=self.device, dtype=dtype)
-        for branch in self.branches:
-            seen, (rows, owner, own_loss) = branch(graph)
+        outputs = [branch(graph) for branch in self.branches]
+        for seen, (rows, owner, own_loss), _ in outputs:
             loss = loss if own_loss is None else loss + own_loss.squeeze()
             of_nodes = Memory(rows, seen.batch, seen.ptr)
             memories.append(of_nodes if owner is None else Memory.of(rows, owner, len(graph)))
-        return self._fused(memories), loss
+        memory: Any = self._fused(memories)
+        if self.read_sources is not None:
+            seen, encoded, x = outputs[0]
+            sources = self.read_sources(seen, encoded.rows if encoded.batch is None else x)
+            memory = CopyMemory(memory, sources, len(graph))
+        return memory, loss
 
     def _fused(self, memories: list[Memory]) -> Memory | list[Memory]:
         first, *others = memories
@@ -274,6 +319,18 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
         x, batch, _ = map(torch.cat, zip(*memories, strict=True))
         return Memory.of(x, batch, len(first.ptr) - 1)
 
+    @contextmanager
+    def as_in_training(self) -> Iterator[None]:
+        """Without the `reversed` control, which must not choose the weights either."""
+        control = self.config.control
+        for branch in self.branches:
+            branch.control = None if control == "reversed" else control
+        try:
+            yield
+        finally:
+            for branch in self.branches:
+                branch.control = control
+
     def start(self, batch: SceneGraph) -> Stepper:
         return self.decoder.start(self.encode(batch)[0])
 
@@ -287,9 +344,20 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
 
     @cached_property
     def audit(self) -> NameAudit:
-        fields = ["label"] if "labels" in (self.config.nodes.inputs or ()) else []
+        config = self.config
+        fields = ["label"] if "labels" in (config.nodes.inputs or ()) else []
         fields += ["edge_type"] if self.uses_relations else []
-        return NameAudit("The captioner", self.names, fields, reads_boxes=self.config.reads_boxes)
+        if config.nodes.text_model or (config.text.copying and self.branches[0].names.original):
+            fields = []
+        elif config.text.copying:
+            fields.remove("label")
+        return NameAudit(
+            "The captioner",
+            self.names,
+            fields,
+            reads_boxes=self._fills_boxes,
+            reads_text=config.nodes.labels == "text",
+        )
 
     def check_store(self, store: Store, indices: np.ndarray) -> list[str]:
         """Refuses images that lack what it reads, or with `allow_missing` gives notes on them."""

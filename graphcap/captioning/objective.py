@@ -108,7 +108,8 @@ class CaptionObjective(Objective[Captioner]):
 
     def validate(self) -> dict[str, float]:
         model = Ensemble.of(self.run, precision=self.run.config.train.precision)
-        captions = model.caption_stored([self.store], [self.held_out], audit=False)
+        with self.run.as_in_training():
+            captions = model.caption_stored([self.store], [self.held_out], audit=False)
         references, tokenizer = self.store.captions(self.held_out), self.run.vocabulary.tokenizer
         metric, graphs = self.val_metric, None
         if metric.needs_graphs:

@@ -11,19 +11,22 @@ from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.embedding import NodeInput
 from graphcap.data.store import Store
 from graphcap.data.word_counts import count_words
+from graphcap.decoders.registry import DECODERS
 from graphcap.graph.labels import UNLABELLED, Labels
 from graphcap.runs.base import require, require_features
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
 from graphcap.runtime.errors import GraphcapError
 from graphcap.text.fit import fitting_limit
+from graphcap.text.pieces import PieceVocabulary
 from graphcap.text.tokenizer import get_tokenizer
-from graphcap.text.vocabulary import END, SPECIAL_WORDS, Vocabulary
+from graphcap.text.vocabulary import END, Vocabulary
 
 log = logging.getLogger(__name__)
 
 _FEW_CAPTIONS = 1000
 _MOZES_THRESHOLD = 0.4
+_DETECTOR_CLASSES = 200
 
 
 class Start(NamedTuple):
@@ -49,6 +52,7 @@ def settle(config: CaptioningConfig, store: Store, indices: np.ndarray) -> Start
     _settle_inputs(config, store, examples)
     _settle_pruning(config, store, examples)
     names = names_in(store, examples, config.nodes.min_count)
+    _settle_copying(config, names)
     manifest = RunManifest(
         task=config.task, data=store.manifest.digest, recipe=store.manifest.recipe
     )
@@ -66,28 +70,45 @@ def settle(config: CaptioningConfig, store: Store, indices: np.ndarray) -> Start
         if "max_words" not in section.model_fields_set:
             section.max_words = fitting_limit(counts, section.max_words)
     min_count = config.text.min_count if captions >= _FEW_CAPTIONS else 1
-    vocabulary = Vocabulary(commonest(config, Vocabulary.build(counts.words, min_count).words))
-    tokens, times = [*vocabulary.encode(counts.words), END], [*counts.words.values(), captions]
-    prior = torch.from_numpy(1 + np.bincount(tokens, times, len(vocabulary)))
+    kind = PieceVocabulary if config.text.pieces else Vocabulary
+    vocabulary = kind.build(counts.words, min_count, config.text.commonest)
+    prior = torch.from_numpy(1 + vocabulary.count(counts.words))
+    prior[END] += captions
     return Start(manifest, names, vocabulary.words, prior, examples)
 
 
-def commonest(config: CaptioningConfig, words: tuple[str, ...]) -> tuple[str, ...]:
-    """Applies `text.commonest` to words in order of frequency."""
-    return words[: len(SPECIAL_WORDS) + (config.text.commonest or len(words))]
+def _settle_copying(config: CaptioningConfig, names: Labels) -> None:
+    text, reads_text = config.text, config.nodes.labels == "text"
+    can_copy = reads_text and "labels" in (config.nodes.inputs or ()) and text.pieces is not False
+    if text.copying is None:
+        is_open = config.boxes != "all" or len(names.objects) > _DETECTOR_CLASSES
+        text.copying = can_copy and is_open and DECODERS.is_built_in(config.decoder.name)
+    elif text.copying and not can_copy:
+        raise GraphcapError(
+            "text.copying needs nodes.labels=text, text.pieces=true and labels among nodes.inputs."
+        )
+    if text.pieces is None:
+        text.pieces = text.copying
 
 
 def _settle_inputs(config: CaptioningConfig, store: Store, examples: np.ndarray) -> None:
     """The model reads what most images have, so that a few without change nothing for the rest."""
     captioned, open_settings = store.lengths("captions") > 0, {}
+    if config.boxes is None:
+        boxed = store.values("box", examples).reshape(-1, 4).any(1)
+        config.boxes = "all" if boxed.all() else "some" if boxed.any() else "none"
+    has_boxes = store.has_boxes()[examples].mean() > 0.5
     if config.view is None:
         open_settings["relations"] = has = store.column("has_relations")
-        config.view = "scene" if has[examples].mean() > 0.5 else "spatial"
+        with_boxes = "scene" if has[examples].mean() > 0.5 else "spatial"
+        config.view = with_boxes if has_boxes else "edge-as-node"
     if config.nodes.inputs is None:
         open_settings["region features"] = has = store.has_features()
         available: dict[NodeInput, bool] = {
             "labels": bool(set(store.names.objects) - {UNLABELLED}),
-            "geometry": True,
+            "attributes": config.nodes.attributes
+            and store.lengths("attribute_type")[examples].any(),
+            "geometry": config.boxes != "none",
             "features": has[examples].mean() > 0.5,
         }
         config.nodes.inputs = [name for name in available if available[name]]

@@ -3,10 +3,12 @@
 from functools import cached_property
 
 import torch
+import torch.nn.functional as F
 from pydantic import validate_call
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
+from graphcap.encoders.edge_labels import EdgeLabels, edge_labels
 from graphcap.encoders.options import Depth, DropoutRate, Flag
 from graphcap.graph.chunks import map_chunks
 from graphcap.graph.indexing import Padding, WeightedSum
@@ -32,9 +34,10 @@ class Messages:
         self.source = torch.cat(
             [target * DIRECTIONS, subject * DIRECTIONS + 1, node * DIRECTIONS + 2]
         )
-        self.label = torch.cat(
-            [graph.edge_type, graph.edge_type, torch.full_like(node, loop_label)]
-        )
+        self.text, label = edge_labels(graph), graph.edge_type
+        if self.text is not None:
+            label, loop_label = self.text.row, len(self.text.vectors)
+        self.label = torch.cat([label, label, torch.full_like(node, loop_label)])
         self.nodes, self.padding = len(node), Padding.for_products(graph.batch, graph.ptr)
 
     def sum_nodes(self, gate: Tensor, transformed: Tensor) -> Tensor:
@@ -93,13 +96,22 @@ class GatedConvolution(nn.Module):
         self.label_gate = nn.Parameter(torch.tensor([-2.0] * (labels - 1) + [0.0]))
 
     def forward(self, x: Tensor, messages: Messages) -> Tensor:
-        logits = self.gate(x).flatten().to(self.label_gate.dtype).index_select(0, messages.source)
-        gate = (logits + self.label_gate.index_select(0, messages.label)).sigmoid()
+        label_bias, label_gate = self._label_terms(messages.text)
+        logits = self.gate(x).flatten().to(label_gate.dtype).index_select(0, messages.source)
+        gate = (logits + label_gate.index_select(0, messages.label)).sigmoid()
         if messages.padding.width > _HUGE_GRAPH:
             summed = self._sum_in_chunks(x, gate, messages)
         else:
             summed = messages.sum_nodes(gate, self.transform(x).unflatten(1, (DIRECTIONS, -1)))
-        return summed + messages.sum_labels(gate, self.label_bias)
+        return summed + messages.sum_labels(gate, label_bias)
+
+    def _label_terms(self, text: EdgeLabels | None) -> tuple[Tensor, Tensor]:
+        """b and b̃, for each type or for each of the batch's labels, and last for the self-loop."""
+        if text is None:
+            return self.label_bias, self.label_gate
+        types = F.pad(text.edge_type, (0, 1), value=len(self.label_gate) - 1)
+        vectors = F.pad(text.vectors, (0, 0, 0, 1))
+        return self.label_bias[types] + vectors[:, 1:], self.label_gate[types] + vectors[:, 0]
 
     def _sum_in_chunks(self, x: Tensor, gate: Tensor, messages: Messages) -> Tensor:
         """Some channels at a time, so that [nodes, DIRECTIONS, channels] is never whole."""
@@ -154,6 +166,10 @@ class GatedGCN(nn.Module):
             nn.LayerNorm(channels) if norm else nn.Identity() for _ in range(layers)
         )
         self.dropout = nn.Dropout(dropout)
+        self.channels = channels
+
+    def expect_edge_labels(self) -> int:
+        return 1 + self.channels if self.layers else 0
 
     def forward(self, x: Tensor, graph: Batch) -> Tensor:
         messages = Messages(graph, self.loop_label)

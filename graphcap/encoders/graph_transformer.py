@@ -4,10 +4,12 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import torch
+import torch.nn.functional as F
 from pydantic import validate_call
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
+from graphcap.encoders.edge_labels import directed_labels
 from graphcap.encoders.options import Depth, DropoutRate, Size, head_channels
 from graphcap.encoders.pair_blocks import Block, Pairs, plan_blocks
 from graphcap.graph.chunks import chunk_size, map_chunks
@@ -95,7 +97,6 @@ class GraphTransformer(nn.Module):
         dropout: DropoutRate = 0.1,
     ) -> None:
         super().__init__()
-        self.num_edge_types = num_edge_types
         self.edge_labels = nn.Embedding(2 * num_edge_types, pair_channels)
         self.geometry = nn.Sequential(
             Linear(PAIR_FEATURES, 64), nn.ReLU(), Linear(64, pair_channels)
@@ -114,6 +115,9 @@ class GraphTransformer(nn.Module):
         )
         self.norms = nn.ModuleList(nn.LayerNorm(channels) for _ in range(layers + 1))
         self.dropout = nn.Dropout(dropout)
+
+    def expect_edge_labels(self) -> int:
+        return 2 * nn.init.zeros_(self.edge_labels.weight).size(1)
 
     def forward(self, x: Tensor, graph: Batch) -> Tensor:
         sizes = graph.ptr.diff().tolist()
@@ -137,7 +141,7 @@ class GraphTransformer(nn.Module):
         """The layers share the vectors of a few blocks. Of more, each layer computes its own."""
         i, order = graph.edge_index.flatten().sort(stable=True)  # Each edge in both directions.
         j = graph.edge_index.flip(0).flatten()[order]
-        label = torch.cat([graph.edge_type, graph.edge_type + self.num_edge_types])[order]
+        table, label = directed_labels(graph, self.edge_labels)
         first_edge = torch.searchsorted(i, torch.arange(graph.num_nodes + 1, device=i.device))
         bounds = first_edge[[0, *(block.rows.stop for block in blocks)]].tolist()
 
@@ -145,7 +149,7 @@ class GraphTransformer(nn.Module):
             (_, rows, columns), edges = blocks[number], slice(*bounds[number : number + 2])
             pairs = Pairs(graph, blocks[number])
             places = pairs.place(i[edges] - rows.start, j[edges] - columns.start)
-            labels = self.edge_labels(label[edges])
+            labels = F.embedding(label[order[edges]], table)
             where = pair_features(graph.box[rows][pairs.i], graph.box[columns][pairs.j])
             pair = self.geometry(where).to(labels.dtype).index_add(0, places, labels)
             return pairs, pairs.by_row.pad(pair.relu().to(product_dtype(pair)))

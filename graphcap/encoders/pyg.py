@@ -6,11 +6,13 @@ from itertools import pairwise, starmap
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 import torch_geometric.nn.conv
 from pydantic import ValidationError, validate_call
 from torch import Tensor, nn
 from torch_geometric.data import Batch
 
+from graphcap.encoders.edge_labels import directed_labels
 from graphcap.encoders.options import Depth, DropoutRate, Flag, Size, head_channels
 from graphcap.graph.chunks import chunk_size, map_chunks
 from graphcap.graph.scene_graph import SceneGraph
@@ -35,8 +37,8 @@ _UNFIT_LAYERS = {"MeshCNNConv": "a mesh", "NNConv": "a network that makes a matr
 _UNFIT_OPTIONS = {"cached": True, "is_sorted": True, "attn_type": "performer"}
 """They assume one fixed graph or, in the last case, let a batch's padding change the result."""
 
-Chunk = tuple[slice, Tensor, Tensor]
-"""Some nodes, with the `edge_index` and `edge_type` of the edges into them."""
+Chunk = tuple[slice, slice | Tensor]
+"""Some nodes, and the edges into them."""
 
 
 def find_encoder(name: str) -> partial["PyGEncoder"]:
@@ -120,46 +122,53 @@ class PyGEncoder(nn.Module):
         with evaluating(self):
             self(torch.ones(graph.num_nodes, channels), graph)
 
+    def expect_edge_labels(self) -> int:
+        if self.edge_embedding is None:
+            return 0
+        return (1 + self.reverse) * nn.init.zeros_(self.edge_embedding.weight).size(1)
+
     def forward(self, x: Tensor, graph: Batch) -> Tensor:
         edge_index, edge_type = graph.edge_index, graph.edge_type
         if self.reverse:
             edge_index = torch.cat([edge_index, edge_index.flip(0)], dim=1)
             edge_type = torch.cat([edge_type, edge_type + self.num_edge_types])
-        chunks = [(slice(None), edge_index, edge_type)]
+        labels = self.edge_embedding and directed_labels(
+            graph, self.edge_embedding, 1 + self.reverse
+        )
+        chunks: list[Chunk] = [(slice(None), slice(None))]
         if self.is_local and len(edge_type) > (size := chunk_size(_CHUNK_EDGES, x.device)):
-            chunks = _split_by_target(edge_index, edge_type, size)
+            chunks = _split_by_target(edge_index[1], size)
         of_nodes = {"x_0": x, "batch": graph.batch, "node_type": graph.node_type}
+
+        def convolve(layer: nn.Module, x: Tensor, chunk: Chunk) -> Tensor:
+            nodes, edges = chunk
+            # As a hypergraph, the nodes with an edge into one node are a hyperedge.
+            known = dict.fromkeys(("edge_index", "hyperedge_index"), edge_index[:, edges])
+            known |= of_nodes | {"edge_type": edge_type[edges]}
+            if labels:
+                table, rows = labels
+                known["edge_attr"] = F.embedding(rows[edges], table)
+            out = layer(x, **{key: value for key, value in known.items() if key in self.inputs})
+            if getattr(out, "shape", None) != x.shape:
+                raise ValueError("it does not return [nodes, channels]")
+            return out[nodes].clone()  # A view would keep all rows alive.
+
         for depth, layer in enumerate(self.layers):
-            convolve = partial(self._convolve, layer, x, of_nodes)
-            update = map_chunks(convolve, chunks, keep=_KEPT_CHUNKS)
+            update = map_chunks(partial(convolve, layer, x), chunks, keep=_KEPT_CHUNKS)
             if self.is_block:
                 x = update
             else:
                 x = self.norms[depth](x + update.relu() if self.residual else update.relu())
         return x
 
-    def _convolve(
-        self, layer: nn.Module, x: Tensor, of_nodes: dict[str, Tensor], chunk: Chunk
-    ) -> Tensor:
-        nodes, edge_index, edge_type = chunk
-        # As a hypergraph, the nodes with an edge into one node are a hyperedge.
-        known = {"edge_index": edge_index, "hyperedge_index": edge_index, "edge_type": edge_type}
-        if self.edge_embedding is not None:
-            known["edge_attr"] = self.edge_embedding(edge_type)
-        out = layer(x, **{k: v for k, v in (known | of_nodes).items() if k in self.inputs})
-        if getattr(out, "shape", None) != x.shape:
-            raise ValueError("it does not return [nodes, channels]")
-        return out[nodes].clone()  # A view would keep all rows alive.
 
-
-def _split_by_target(edge_index: Tensor, edge_type: Tensor, size: int) -> list[Chunk]:
+def _split_by_target(target: Tensor, size: int) -> list[Chunk]:
     """Chunks of about `size` edges, whose nodes are all nodes in order."""
-    target, order = edge_index[1].sort(stable=True)
+    target, order = target.sort(stable=True)
     cuts = target[size::size].unique()
     starts = torch.searchsorted(target, cuts).tolist()
     nodes = starmap(slice, pairwise([0, *cuts.tolist(), None]))
-    parts = order.tensor_split(starts)
-    return [(own, edge_index[:, p], edge_type[p]) for own, p in zip(nodes, parts, strict=True)]
+    return list(zip(nodes, order.tensor_split(starts), strict=True))
 
 
 @validate_call

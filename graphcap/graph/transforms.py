@@ -82,23 +82,26 @@ class EachGraph(View):
     def __init__(self, function: Callable[[SceneGraph], SceneGraph], example: SceneGraph) -> None:
         self.function = function
         self.name = getattr(function, "__name__", type(function).__name__)
-        self.example = self._call(example, training=False)
+        self.given, self.example = example, self._call(example, training=False)
         self.added = self.example.extras().keys() - example.extras().keys()
 
     def names(self, names: Labels) -> Labels:
         return self.example.names
 
     def forward(self, graph: SceneGraph, training: bool = False) -> SceneGraph:
+        example = self.example
+        if graph.names != self.given.names:  # It has unseen labels.
+            example = self._call(self.given.replace(graph.names), training=False)
         results = [
-            self._call(own, training).relabel(self.example.names)
+            self._call(own, training).relabel(example.names).replace(example.names)
             if own.num_nodes
-            else self._empty_like(own)
+            else self._empty_like(own, example)
             for own in to_device(graph, HOST).unbatch()
         ]
         return to_device(SceneGraph.collate(results), graph.label.device)
 
-    def _empty_like(self, graph: SceneGraph) -> SceneGraph:
-        empty = self.example.subgraph(graph.label)
+    def _empty_like(self, graph: SceneGraph, example: SceneGraph) -> SceneGraph:
+        empty = example.subgraph(graph.label)
         added = {key: empty[key] for key in self.added}
         return graph.replace(empty.names, **added)
 

@@ -31,14 +31,20 @@ def summed_cross_entropy(
     if must_be_called(output):
         return F.cross_entropy(output(hidden), targets, reduction="sum", label_smoothing=smoothing)
     low = hidden.to(product_dtype(hidden))
-    matrix: Tensor = output.weight
-    bias: Tensor = output.bias
-    if sampled and not smoothing and len(bias) > 4 * sampled:
-        words, log_weights, targets = sample_words(targets, len(bias), sampled)
-        spare = 0, spare_rows(len(words))
-        matrix = F.embedding(F.pad(words, spare), matrix)
-        bias = F.pad(bias.index_select(0, words) + log_weights, spare, value=-math.inf)
-    return _CrossEntropy.apply(low, matrix, bias, targets, smoothing)
+    layer = sampled_layer(output.weight, output.bias, targets, 0 if smoothing else sampled)
+    return _CrossEntropy.apply(low, *layer, smoothing)
+
+
+def sampled_layer(
+    matrix: Tensor, bias: Tensor, targets: Tensor, count: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """An output layer and its targets, cut down to `sample_words` where that saves work."""
+    if not count or len(bias) <= 4 * count:
+        return matrix, bias, targets
+    words, log_weights, targets = sample_words(targets, len(bias), count)
+    spare = 0, spare_rows(len(words))
+    bias = F.pad(bias.index_select(0, words) + log_weights, spare, value=-math.inf)
+    return F.embedding(F.pad(words, spare), matrix), bias, targets
 
 
 def sample_words(targets: Tensor, vocab_size: int, count: int) -> tuple[Tensor, Tensor, Tensor]:

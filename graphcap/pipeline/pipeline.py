@@ -213,7 +213,7 @@ class Pipeline:
         """How many of a batch's relations and attributes no member reads."""
         members = self.model.members
         reads_relations = any(run.uses_relations for run in members)
-        reads_attributes = any(run.config.nodes.attributes for run in members)
+        reads_attributes = any(run.config.reads_attributes for run in members)
         return {
             "relations": 0 if reads_relations else len(graph.edge_type),
             "attributes": 0 if reads_attributes else len(graph.attribute_type),

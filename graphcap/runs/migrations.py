@@ -15,6 +15,9 @@ def read_config(folder: Path) -> dict[str, Any]:
         # A config that was written again since names its tokenizer, and keeps it.
         values.setdefault("text", {}).setdefault("tokenizer", "latin")
         values.setdefault("edge_attr", False)
+        values.setdefault("boxes", "all")
+        values.setdefault("nodes", {}).setdefault("labels", "index")
+        values["text"] = {"pieces": False, "copying": False} | values["text"]
         _type_encoder_options(values.get("encoder", {}))
     return values
 

@@ -23,12 +23,22 @@ def names_in(store: Store, indices: np.ndarray, min_count: int = 1) -> Labels:
 
 
 class NameAudit:
-    """Counts the labels that `who` meets and does not know, in the fields that it reads."""
+    """Counts the labels that `who` meets and does not know, in the fields that it reads.
+
+    One that `reads_text` can take any label, and so refuses none.
+    """
 
     def __init__(
-        self, who: str, known: Labels, fields: Sequence[str], *, reads_boxes: bool = False
+        self,
+        who: str,
+        known: Labels,
+        fields: Sequence[str],
+        *,
+        reads_boxes: bool = False,
+        reads_text: bool = False,
     ) -> None:
-        self.who, self.known, self.fields, self.reads_boxes = who, known, fields, reads_boxes
+        self.who, self.known, self.fields = who, known, fields
+        self.reads_boxes, self.reads_text = reads_boxes, reads_text
         self.shared: dict[str, float] = {}
         self._reset()
 
@@ -48,12 +58,12 @@ class NameAudit:
                     self.unknown[field][own[label]] += count
 
     def mostly_unknown(self, predicted: bool = False) -> str | None:
-        """A field in which most names so far were unknown.
+        """A field in which most names so far were unknown, and which would be refused.
 
         `predicted` labels come from a model with a fixed vocabulary. Where that mostly agrees with
         ours, a photo of unusual things does not count.
         """
-        for field, unknown in self.unknown.items():
+        for field, unknown in () if self.reads_text else self.unknown.items():
             agrees = predicted and self.shared.get(field, 1) >= 0.5
             if 2 * unknown.total() > self.seen[field] and not agrees:
                 return field
@@ -96,10 +106,11 @@ class NameAudit:
 
     def _note(self, field: str) -> str:
         unknown = self.unknown[field]
+        verb = "was not trained on" if self.reads_text else "does not know"
         return (
-            f"{self.who} does not know the labels of {unknown.total():,} of {self.seen[field]:,} "
+            f"{self.who} {verb} the labels of {unknown.total():,} of {self.seen[field]:,} "
             f"{NAMED_FIELDS[field]}: {some(name for name, _ in unknown.most_common())}."
-        )
+        ) + " It goes by their spelling alone." * self.reads_text
 
     def _reset(self) -> None:
         self.seen = Counter[str]()

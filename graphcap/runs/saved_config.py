@@ -13,7 +13,8 @@ from graphcap.runtime.errors import GraphcapError, some
 from graphcap.runtime.outputs import whole_file
 from graphcap.runtime.settings import Settings, flatten
 
-_SETTLED = {"view", "nodes.inputs", "pruning.min_score", "pruning.max_objects"}
+_SETTLED = {"view", "boxes", "nodes.inputs", "text.pieces", "text.copying"}
+_SETTLED |= {"pruning.min_score", "pruning.max_objects"}
 """Open in a preset, and filled in from the data when a captioner is made."""
 
 _FORMAT_1_KEYS = """

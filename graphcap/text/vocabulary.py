@@ -14,7 +14,7 @@ SPECIAL_WORDS = ("<end>", "<start>", "<unknown>")
 
 # What other tools leave in captions that they have prepared.
 _BOUNDARIES = {"<start>", "<end>", "<s>", "</s>", "<bos>", "<sos>", "<eos>", "<pad>"}
-_RESERVED = {"<unknown>", "<unk>", "unk", "<oov>"} | _BOUNDARIES
+RESERVED = {"<unknown>", "<unk>", "unk", "<oov>"} | _BOUNDARIES
 
 
 def training_words(text: str, tokenizer: Tokenizer) -> list[str]:
@@ -64,10 +64,10 @@ class Vocabulary:
         self._indices = {word: index for index, word in enumerate(self.words) if index > UNKNOWN}
 
     @classmethod
-    def build(cls, counts: Mapping[str, int], min_count: int = 1) -> Self:
-        """The words seen at least `min_count` times, commonest first."""
-        kept = [word for word in counts.keys() - _RESERVED if counts[word] >= min_count]
-        return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))])
+    def build(cls, counts: Mapping[str, int], min_count: int = 1, most: int | None = None) -> Self:
+        """At `most` so many of the words seen at least `min_count` times, commonest first."""
+        kept = [word for word in counts.keys() - RESERVED if counts[word] >= min_count]
+        return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))[:most]])
 
     def __len__(self) -> int:
         return len(self.words)
@@ -81,7 +81,20 @@ class Vocabulary:
     def tokens(self, text: str) -> list[int]:
         return self.encode(training_words(text, self.tokenizer))
 
+    def count(self, counts: Mapping[str, int]) -> np.ndarray:
+        """[tokens]: how often each occurs in these words."""
+        spelled = [self.encode([word]) for word in counts]
+        times = np.repeat(list(counts.values()), list(map(len, spelled)))
+        return np.bincount(np.fromiter(chain.from_iterable(spelled), int), times, len(self))
+
+    def spans(self, indices: Sequence[int]) -> list[tuple[str, int]]:
+        """The words that these tokens spell, each with its number of tokens."""
+        return [(self.words[index], 1) for index in indices]
+
+    def words_of(self, indices: Sequence[int]) -> list[str]:
+        return [self.words[index] for index in indices]
+
     def decode(self, indices: Sequence[int]) -> str:
         """The sentence up to the first end token."""
         length = indices.index(END) if END in indices else len(indices)
-        return self.tokenizer.detokenize([self.words[index] for index in indices[:length]])
+        return self.tokenizer.detokenize(self.words_of(indices[:length]))

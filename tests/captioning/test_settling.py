@@ -38,7 +38,7 @@ def test_the_view_follows_most_images_and_is_said(lacking, view, world, tmp_path
     )
     train(data, tmp_path / "run", overrides=TINY)
     assert Captioner.load(tmp_path / "run").config.view == view
-    assert f"view {view}, node inputs labels + geometry" in caplog.text
+    assert f"view {view}, node inputs labels + attributes + geometry" in caplog.text
     assert ("does not read them" in caplog.text) == (view == "spatial")
     notes = [
         n
@@ -116,7 +116,8 @@ def test_a_graph_that_pruning_empties_is_named(caplog):
     assert "No caption for image 0: pruning leaves no object" in caplog.text
 
 
-def test_unknown_labels_are_judged_over_the_whole_input(run, store):
+def test_unknown_labels_are_judged_over_the_whole_input(store, tmp_path):
+    train(store, run := tmp_path / "run", overrides=TINY | {"nodes.labels": "index"})
     known = SceneGraph.from_names([Captioner.load(run).names.objects[1]])
     unknown, pipeline = (
         SceneGraph.from_names(["yak"]),

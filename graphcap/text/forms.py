@@ -1,0 +1,30 @@
+"""The forms in which an English caption says a label."""
+
+import re
+
+PREPOSITIONS = frozenset(
+    """aboard about above across after against along alongside amid among around at atop before
+    behind below beneath beside besides between beyond by close down during for from in inside into
+    near next of off on onto opposite out outside over past through throughout to toward towards
+    under underneath up upon with within without""".split()  # noqa: SIM905
+)
+_NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
+NUMBER_WORDS = {str(number): word for number, word in enumerate(_NUMBERS, 1)}
+
+_DOUBLES_ITS_END = re.compile(r"(?:[^aeiou]|qu)*[aeiou][bdgmnprt]")
+
+
+def predicate_forms(predicate: str) -> tuple[str, ...]:
+    """ "sit on", then its regular forms in -ing, -s and -ed. A preposition has only itself."""
+    verb, space, rest = predicate.partition(" ")
+    is_inflected = verb.endswith("ing") and any(vowel in verb[:-3] for vowel in "aeiouy")
+    if verb in PREPOSITIONS or is_inflected or len(verb) < 2:
+        return (predicate,)
+    stem = verb + verb[-1] if _DOUBLES_ITS_END.fullmatch(verb) else verb
+    soft = re.sub(r"(?<=[^aeiou])y$", "i", stem)
+    forms = (
+        re.sub(r"(?<=[^eoy])e$", "", re.sub(r"ie$", "y", stem)) + "ing",
+        re.sub(r"(?<=[^aeiou])y$", "ie", re.sub(r"([sxzo]|[cs]h)$", r"\1e", verb)) + "s",
+        soft.removesuffix("e") + "ed",
+    )
+    return predicate, *(form + space + rest for form in forms)
