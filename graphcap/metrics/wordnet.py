@@ -17,6 +17,7 @@ _VERB_ENDINGS = [
 # Where the rules would go wrong. WordNet's own exceptions do not say whether they are nouns.
 _NOUNS = {"people": "person", "children": "child", "feet": "foot", "teeth": "tooth"}
 _NOUNS |= {"mice": "mouse", "geese": "goose", "buses": "bus", "busses": "bus"}
+_NOUNS |= {"taxis": "taxi", "bikers": "biker"}
 _VERBS = {"being": "be", "doing": "do", "does": "do", "going": "go", "goes": "go"}
 _VERBS |= {"feed": "feed", "dive": "dive"}
 
