@@ -21,6 +21,7 @@ COPY, GLUE = ">", "glue"
 IS, VERB = "is", "{}"
 """The template of an attribute, and the place of the verb in a template."""
 _PRONOUNS = {"he", "she", "they", "his", "her", "their"}
+_COUNTS = {"two": "2", "three": "3", "four": "4", "five": "5", "six": "6"}
 
 
 class Role(IntEnum):
@@ -64,12 +65,23 @@ class Tagging(NamedTuple):
     def objects(self) -> list[int]:
         return [place for place, word in enumerate(self.words) if word.role == Role.OBJECT]
 
-    def is_definite(self, head: int) -> bool:
-        """Whether a mention is a pronoun, or "the" comes before it and its attributes."""
+    def determiner(self, head: int) -> Word:
+        """The word before a mention and its attributes."""
         place = self.start(head) - 1
         while place > 0 and self.words[place].role in (Role.ATTRIBUTE, Role.INSIDE):
             place -= 1
-        return self.words[max(place, 0)].text == "the" or self.words[head].text in _PRONOUNS
+        return self.words[max(place, 0)]
+
+    def is_definite(self, head: int) -> bool:
+        return self.determiner(head).text == "the" or self.words[head].text in _PRONOUNS
+
+    def unmarked_count(self, head: int) -> str | None:
+        """A number before an object that the tags leave out.
+
+        FACTUAL teaches this for "two zebras side by side", which it writes as one zebra's loop.
+        """
+        word = self.determiner(head)
+        return _COUNTS.get(word.text) if word.role == Role.NONE else None
 
 
 def find_edit(mention: str, label: str) -> str:
@@ -96,12 +108,15 @@ def to_graph(sentences: Iterable[Tagging], base_form: Callable[[str], str]) -> P
     for tagging in sentences:
         nodes = {}
         for head in tagging.objects():
-            if not (name := tagging.label(head)):
+            count = tagging.unmarked_count(head)
+            if not (name := tagging.mention(head) if count else tagging.label(head)):
                 continue
             if name not in latest or not tagging.is_definite(head):
                 latest[name] = len(objects)
                 objects.append(name)
             nodes[head] = latest[name]
+            if count:
+                attributes[nodes[head], count] = True
         for subject, target, verb, template in tagging.links:
             if subject in nodes and template == IS and (name := tagging.label(target)):
                 attributes[nodes[subject], name] = True

@@ -51,6 +51,11 @@ def test_a_pronoun_is_the_object_before_it():
     assert written(*align(pairs)) == {"woman,is,tall", "man"}
 
 
+def test_a_count_is_never_left_out():
+    (tagging,) = align({"two tall zebras hug": "(zebra, hug, zebra) (zebra, is, tall)"})
+    assert written(tagging) == {"zebras,hug,zebras", "zebras,is,tall", "zebras,is,2"}
+
+
 def test_composed_sentences_keep_both_graphs():
     pairs = {
         "a man riding a horse": "(man, ride, horse)",
