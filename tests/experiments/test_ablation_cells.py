@@ -9,8 +9,9 @@ import torch_geometric
 from snapshots import contents
 from test_released_formats import EXPECTED, RELEASED
 from toy import TINY
+from trained import assert_same_weights
 
-from graphcap import GraphcapError, ablate, prepare, train
+from graphcap import Captioner, GraphcapError, ablate, prepare, train
 from graphcap.experiments.ablation import fingerprints
 from graphcap.experiments.ablation.study import Ablation
 from graphcap.samples import generate_dataset
@@ -94,3 +95,15 @@ def test_other_features_are_other_data(tmp_path):
     train(tmp_path / "a", tmp_path / "run", overrides=TINY | {"train.max_steps": 0})
     with pytest.raises(GraphcapError, match="other data"):
         train(tmp_path / "other", tmp_path / "run", resume=True)
+
+
+def test_reversed_edges_are_scored_on_the_intact_weights(store, tmp_path):
+    plan = {"seeds": 1, "controls": "reversed", "overrides": TINY}
+    result = ablate(store, tmp_path / "whole", **plan)
+    intact, control = (tmp_path / "whole" / s["cells"][0] / "run" for s in result["systems"])
+    assert Captioner.load(control).config.control == "reversed"
+    assert (control / "log.jsonl").read_bytes() == (intact / "log.jsonl").read_bytes()
+
+    alone = ablate(store, tmp_path / "alone", shard="1/2", **plan)["systems"][1]
+    assert_same_weights(intact, tmp_path / "alone" / alone["cells"][0] / "run")
+    assert alone["scores"] == result["systems"][1]["scores"]

@@ -1,5 +1,6 @@
 """One system with one seed: trained, scored, and kept in a folder named by its fingerprint."""
 
+import shutil
 import time
 import traceback
 from dataclasses import dataclass
@@ -20,9 +21,9 @@ from graphcap.experiments.captions import CaptionTest
 from graphcap.experiments.training import train
 from graphcap.runs.folder import is_run, read_json, read_manifest
 from graphcap.runs.plug_ins import plug_ins
-from graphcap.runs.saved_config import read_whole_config
+from graphcap.runs.saved_config import read_whole_config, write_config
 from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.outputs import sole_writer, write_json
+from graphcap.runtime.outputs import RUN, output_folder, sole_writer, write_json
 from graphcap.runtime.registry import names_code
 from graphcap.runtime.settings import override
 
@@ -58,6 +59,8 @@ class Cell:
     scoring: Scoring
     init: Path | None
     out: Path
+    twin: "Cell | None" = None
+    """A cell that trains the very same weights: the intact one, for the control `reversed`."""
 
     def __str__(self) -> str:
         return f"{self.system.name}, seed {self.seed}"
@@ -166,6 +169,8 @@ class Cell:
         values = map_parts(copied, self.values)
         own = plug_ins(values)
         self._check_unchanged()
+        if self.twin and not self.run.exists() and self.twin.result():
+            self._copy_run(self.twin.run)
         resume = is_run(self.run)
         preset = None if resume else values
         trained = train(
@@ -194,6 +199,12 @@ class Cell:
             "parser": scores.parser,
         }
         write_json(self.folder / f"{self.split}.json", result)
+
+    def _copy_run(self, finished: Path) -> None:
+        config = CaptioningConfig.resolve(read_whole_config(finished), {"control": "reversed"})
+        with output_folder(self.run, RUN, overwrite=False) as draft:
+            shutil.copytree(finished, draft, dirs_exist_ok=True)
+            write_config(draft, config)
 
     def _check_unchanged(self) -> None:
         if fingerprint(self.values, self.data, self.init, self.system.state) != self.fingerprint:

@@ -21,7 +21,7 @@ from graphcap.experiments.request import starting_values
 from graphcap.metrics.captions import with_graph_origin
 from graphcap.metrics.per_image import Row
 from graphcap.metrics.registry import Metrics
-from graphcap.presets import preset_values
+from graphcap.presets import overlay, preset_values
 from graphcap.runs.base import load_tensors
 from graphcap.runs.folder import WEIGHTS_FILE
 from graphcap.runs.plug_ins import TRAINING_KEYS, plug_ins, require_offered
@@ -32,6 +32,7 @@ from graphcap.runtime.outputs import STUDY, sole_writer, write_json
 from graphcap.runtime.settings import Overrides, override, parse_overrides, split_list
 
 FORMAT_VERSION = 2
+_AS_IN_FORMAT_1 = {"nodes": {"labels": "index", "attributes": False}}
 
 
 def _listed(items: Any) -> list[Any]:
@@ -75,6 +76,8 @@ class Ablation:
             offered += plug_ins(preset_values(preset or {}))
             require_offered(base, offered, origin, TRAINING_KEYS)
         base = override(base, {"train.patience": 0})  # Early stopping would make budgets unequal.
+        if self._format_version() == 1:  # New cells must compare with those that it has.
+            base = overlay(_AS_IN_FORMAT_1, base)
         first_seed = changes.pop("train.seed", 0)
         self.systems = make_systems(base, changes, encoders, vary, _listed(controls))
         names = [system.name for system in self.systems]
@@ -87,6 +90,10 @@ class Ablation:
             for seed in range(first_seed, first_seed + seeds)
             for system in self.systems
         ]
+        by_name = {(cell.system.name, cell.seed): cell for cell in self.cells}
+        for cell in self.cells:
+            if cell.system.intact and cell.system.given["control"] == "reversed":
+                cell.twin = by_name[cell.system.intact, cell.seed]
 
     def run(self, devices: str | Sequence[str] = (), shard: str | None = None) -> dict[str, Any]:
         """Completes the cells and compares. The `shard` "2/8" is every eighth from the third."""
@@ -141,14 +148,16 @@ class Ablation:
         """Guards the study's own files. Each cell has a lock of its own."""
         return sole_writer(self.out / STUDY.marker, wait=True)
 
-    def _claim_folder(self) -> None:
+    def _format_version(self) -> int | None:
         marker = self.out / STUDY.marker
-        if marker.exists():
-            read_versioned(marker, FORMAT_VERSION)
+        return read_versioned(marker, FORMAT_VERSION)["format_version"] if marker.exists() else None
+
+    def _claim_folder(self) -> None:
+        if self._format_version():
             return
         if any(self.out.glob("[!.]*")):
             raise GraphcapError(
                 f"{self.out} has no {STUDY.marker}, so it holds other work than an ablation. "
                 "Choose another folder."
             )
-        write_json(marker, {"format_version": FORMAT_VERSION})
+        write_json(self.out / STUDY.marker, {"format_version": FORMAT_VERSION})
