@@ -12,7 +12,7 @@ from PIL import Image
 
 from graphcap import check_encoder
 from graphcap.presets import preset_files
-from graphcap.samples import sample_photo
+from graphcap.samples import generate_factual, sample_photo
 from graphcap_cli.app import app
 
 ROOT = Path(__file__).parents[1]
@@ -85,6 +85,7 @@ def test_the_readmes_commands_and_code_run(toy, detr, cli, tmp_path, monkeypatch
         Image.open(sample_photo(name)).save(path)
     for file in (toy.instances, toy.captions):
         shutil.copy(file, tmp_path)
+    generate_factual("factual", regions=40)
     for language, block in re.findall(r"```(\w+)\n(.*?)```", read("README.md"), re.DOTALL):
         if named := re.match(r"# (\w+\.py)\n", block):
             Path(named[1]).write_text(block)
@@ -93,9 +94,10 @@ def test_the_readmes_commands_and_code_run(toy, detr, cli, tmp_path, monkeypatch
         elif not block.startswith("make"):
             for line in block.replace("\\\n", "").splitlines():
                 program, *arguments = shlex.split(line, comments=True)
-                status, out, err = cli(*arguments)
+                in_process = [word.replace("cpu,cpu", "cpu") for word in arguments]
+                status, out, err = cli(*in_process)
                 assert (program, status) == ("graphcap", 0), err
-    assert out.startswith("cat.jpg  ") and Path("runs/study/report.html").exists()
+    assert "( woman , feed , giraffe )" in out and Path("runs/study/report.html").exists()
     assert "cat" in Path("results.json").read_text() and Path("page.html").exists()
 
 

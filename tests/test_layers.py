@@ -7,7 +7,7 @@ import graphcap
 
 LAYERS = """
     commands report experiments preparation pipeline captioning relations detection parsing runs
-    encoders decoders vision metrics data formats graph text presets samples ops runtime
+    encoders decoders vision metrics data formats graph presets samples text ops runtime
 """
 
 
