@@ -357,6 +357,7 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
             fields,
             reads_boxes=self._fills_boxes,
             reads_text=config.nodes.labels == "text",
+            most_objects=config.pruning.max_objects if config.boxes == "none" else None,
         )
 
     def check_store(self, store: Store, indices: np.ndarray) -> list[str]:

@@ -25,7 +25,8 @@ def names_in(store: Store, indices: np.ndarray, min_count: int = 1) -> Labels:
 class NameAudit:
     """Counts the labels that `who` meets and does not know, in the fields that it reads.
 
-    One that `reads_text` can take any label, and so refuses none.
+    One that `reads_text` can take any label, and so refuses none. Graphs of over
+    `most_objects` are counted too.
     """
 
     def __init__(
@@ -36,13 +37,17 @@ class NameAudit:
         *,
         reads_boxes: bool = False,
         reads_text: bool = False,
+        most_objects: int | None = None,
     ) -> None:
         self.who, self.known, self.fields = who, known, fields
         self.reads_boxes, self.reads_text = reads_boxes, reads_text
+        self.most_objects = most_objects
         self.shared: dict[str, float] = {}
         self._reset()
 
     def add(self, graph: SceneGraph) -> None:
+        if self.most_objects:
+            self.seen["large"] += int((graph.membership()[1].diff() > self.most_objects).sum())
         if self.reads_boxes:
             self.seen["without a box"] += int((~graph.box.any(1)).sum())
         for field in self.fields:
@@ -76,6 +81,11 @@ class NameAudit:
         """
         notes = {field: self._note(field) for field in self.fields if self.unknown[field]}
         field, boxless = self.mostly_unknown(predicted), self.seen["without a box"]
+        if large := self.seen["large"]:
+            notes["large"] = (
+                f"{self.who} learned to say graphs of at most {self.most_objects} objects whole, "
+                f"and may garble the {large:,} that have more. Give it a part of each."
+            )
         self._reset()
         if strict and field and predicted:
             raise GraphcapError(

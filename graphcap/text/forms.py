@@ -11,14 +11,14 @@ PREPOSITIONS = frozenset(
 _NUMBERS = "one two three four five six seven eight nine ten eleven twelve".split()  # noqa: SIM905
 NUMBER_WORDS = {str(number): word for number, word in enumerate(_NUMBERS, 1)}
 
+_IS_INFLECTED = re.compile(r".*[aeiouy].*(?:ing|[^e]ed)|.*[^su]s|are|worn|held|made")
 _DOUBLES_ITS_END = re.compile(r"(?:[^aeiou]|qu)*[aeiou][bdgmnprt]")
 
 
 def predicate_forms(predicate: str) -> tuple[str, ...]:
-    """ "sit on", then its regular forms in -ing, -s and -ed. A preposition has only itself."""
+    """ "sit on", then its regular forms in -ing, -s and -ed. A preposition or a form has only itself."""
     verb, space, rest = predicate.partition(" ")
-    is_inflected = verb.endswith("ing") and any(vowel in verb[:-3] for vowel in "aeiouy")
-    if verb in PREPOSITIONS or is_inflected or len(verb) < 2:
+    if verb in PREPOSITIONS or _IS_INFLECTED.fullmatch(verb) or len(verb) < 2:
         return (predicate,)
     stem = verb + verb[-1] if _DOUBLES_ITS_END.fullmatch(verb) else verb
     soft = re.sub(r"(?<=[^aeiou])y$", "i", stem)

@@ -87,6 +87,11 @@ def test_a_caption_does_not_depend_on_neighbours_or_boxes(trained):
     assert model.generate(boxed) == together
 
 
+def test_a_graph_larger_than_any_in_training_is_named(trained, caplog):
+    Captioner.load(trained).generate(batch("(dog), (cat), (man)", "(dog)"))
+    assert "at most 2 objects whole, and may garble the 1 that have more" in caplog.text
+
+
 def test_a_run_that_starts_from_it_keeps_its_captions(trained, tmp_path):
     texts = ["(newt, sniff, man), (man, is, odd)", "(dog, hold, cat), (cat, is, red)"]
     prepare(tmp_path / "more", texts, ["newt sniffing the odd man"] * 2, splits=["train"] * 2)
@@ -206,7 +211,7 @@ def test_chaining_joins_graphs_as_it_joins_their_captions():
     captions = [["An old man riding a horse."], ["the dog is in a wet field"]]
     captions += [["man riding horse"], ["tail of a dog"]]
     torch.manual_seed(0)
-    graphs, joined = chained(batch(*texts * 10), captions * 10, 1.0)
+    graphs, joined = chained(batch(*texts * 40), captions * 40, 1.0)
     found = {(*own, graph.to_text()) for own, graph in zip(joined, graphs.unbatch(), strict=True)}
 
     def written(text):
@@ -216,6 +221,14 @@ def test_chaining_joins_graphs_as_it_joins_their_captions():
     assert found == {
         ("an old man riding a horse in a wet field", written(chain.format("horse"))),
         ("an old man riding a horse and in a wet field", written(chain.format("man"))),
+        (
+            "an old man riding a horse and the dog is in a wet horse",
+            written("(man, ride, horse), (dog, in, horse), (man, is, old), (horse, is, wet)"),
+        ),
+        (
+            "an old man riding a horse and the dog is in a wet field",
+            written(chain.format("dog")),
+        ),
         ("",),
         ("man riding horse", written(texts[2])),
         ("tail of a dog", written(texts[3])),

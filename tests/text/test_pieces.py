@@ -52,6 +52,6 @@ def test_a_verb_has_its_regular_forms(forms):
     assert predicate_forms(expected[0])[: len(expected)] == expected
 
 
-@pytest.mark.parametrize("predicate", ["in front of", "next to", "wearing", "sitting on"])
+@pytest.mark.parametrize("predicate", ["in front of", "next to", "wearing", "has", "parked on"])
 def test_prepositions_and_participles_stay(predicate):
     assert predicate_forms(predicate) == (predicate,)
