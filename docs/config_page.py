@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from graphcap.captioning.config import CaptioningConfig, FusionConfig
 from graphcap.detection.config import DetectionConfig
+from graphcap.parsing.config import ParsingConfig
 from graphcap.preparation.config import PrepareConfig
 from graphcap.relations.config import RelationConfig
 from graphcap.runs.config import RunConfig
@@ -23,7 +24,7 @@ OPENING = """\
 `--set KEY=VALUE` takes a TOML value, as in `--set 'nodes.inputs=["labels"]'`; a plain word needs no
 quotes. A [preset](presets.md) changes the defaults below, and `--set` changes the preset.
 
-A preset's `task` is `captioning`, `late-fusion`, `relations` or `detection`.
+A preset's `task` is `captioning`, `late-fusion`, `relations`, `detection` or `parsing`.
 """
 SECTIONS: dict[type[Settings], tuple[str, str]] = {
     RunConfig: ("Training, for every task", ""),
@@ -36,6 +37,7 @@ SECTIONS: dict[type[Settings], tuple[str, str]] = {
     FusionConfig: ("Late fusion", "It has the `search` keys too. All others go to every member."),
     RelationConfig: ("Relation models", ""),
     DetectionConfig: ("Detectors", ""),
+    ParsingConfig: ("Parsers", ""),
     PrepareConfig: ("prepare", ""),
 }
 

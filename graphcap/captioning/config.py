@@ -79,7 +79,8 @@ class LossConfig(Settings):
     scheduled_sampling: float = Field(default=0.0, ge=0, le=1)
     """The probability of feeding the model its own word, reached linearly by the last epoch."""
     reward: MetricName = "cider"
-    """What self-critical training maximises: `cider`, `bleu`, `rouge` or a plug-in metric."""
+    """What self-critical training maximises: a metric that needs no Java, a sum such as
+    `cider+0.5*faithfulness`, or a plug-in metric."""
     baseline: Literal["greedy", "leave-one-out"] = "leave-one-out"
     """For self-critical training."""
     samples: int = Field(default=5, ge=1)

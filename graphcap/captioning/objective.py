@@ -18,7 +18,7 @@ from graphcap.data.dataset import SceneGraphDataset
 from graphcap.data.store import Store
 from graphcap.data.word_counts import count_words
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.metrics.captions import score_captions
+from graphcap.metrics.captions import FROM_CAPTIONS, score_captions
 from graphcap.metrics.cider import Frequencies
 from graphcap.metrics.frequencies import captioned, stored_source
 from graphcap.metrics.registry import find_metric
@@ -35,6 +35,8 @@ class CaptionObjective(Objective[Captioner]):
     def __init__(self, run: Captioner, store: Store) -> None:
         super().__init__(run, store)
         self.notes = run.check_store(store, np.concatenate([self.examples, self.held_out]))
+        if store.manifest.graphs_from_captions:
+            self.notes.append(FROM_CAPTIONS)
         self.rewarded, loss = run.config.loss.name == "self-critical", run.config.loss
         maximised = find_metric(loss.reward if self.rewarded else "cider")
         self.val_metric = find_metric(run.config.train.metric or maximised)

@@ -16,7 +16,7 @@ _DOUBLES_ITS_END = re.compile(r"(?:[^aeiou]|qu)*[aeiou][bdgmnprt]")
 
 
 def predicate_forms(predicate: str) -> tuple[str, ...]:
-    """ "sit on", then its regular forms in -ing, -s and -ed. A preposition or a form has only itself."""
+    """Itself, then its regular forms in -ing, -s and -ed if it begins with an infinitive."""
     verb, space, rest = predicate.partition(" ")
     if verb in PREPOSITIONS or _IS_INFLECTED.fullmatch(verb) or len(verb) < 2:
         return (predicate,)
