@@ -110,9 +110,9 @@ def test_relations_are_predicted_only_for_the_images_that_lack_them(toy, store, 
     assert [r.graph.relations() for r in together] == [r.graph.relations() for r in apart]
 
 
-def test_mostly_unknown_labels_are_an_error(spatial_run):
+def test_mostly_unknown_labels_are_an_error_for_the_bundled_model():
     with pytest.raises(GraphcapError, match="yak"):
-        Pipeline(spatial_run)(SceneGraph.from_names(["yak", "emu", "cup"]))
+        Pipeline()(SceneGraph.from_names(["yak", "emu", "cup"]))
 
 
 def test_the_bundle_is_small_and_describes_a_graph():

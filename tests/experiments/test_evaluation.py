@@ -51,7 +51,9 @@ def test_its_output_scores_the_same_and_few_images_use_training_frequencies(toy,
 
 
 @pytest.mark.parametrize("renamed", [1, 3])
-def test_unknown_labels_are_counted_and_most_unknown_is_an_error(renamed, toy, run, tmp_path):
+def test_unknown_labels_are_counted_and_most_unknown_is_an_error(renamed, toy, store, tmp_path):
+    train(store, run := tmp_path / "run", overrides=TINY | {"nodes.labels": "index"})
+
     def rename(document):
         for category in document["categories"][:renamed]:
             category["name"] += " statue"

@@ -181,7 +181,7 @@ def test_results_and_references_from_python(results, references):
 def test_one_table_has_both_results_and_references(tmp_path):
     (file := tmp_path / "a.csv").write_text("id,prediction,ref1,ref2,mine\n7,a,x,y,b\n")
     for columns, caption in ((None, "a"), ("caption=mine,reference=ref1,reference=ref2", "b")):
-        (result,), references, _ = match_results(file, file, columns=columns)
+        (result,), references, *_ = match_results(file, file, columns=columns)
         assert (result.image_id, result.caption, references) == ("7", caption, [["x", "y"]])
     with pytest.raises(GraphcapError, match="caption=mien, but no table has that column"):
         match_results(file, file, columns="caption=mien")

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scene
 from graph_strategies import assert_same
+from msgspec.structs import replace
 from PIL import Image
 from toy import TINY, TINY_RELATIONS, flags, in_two_processes
 
@@ -42,7 +43,7 @@ def test_two_processes_extract_what_one_does(toy, photo_store, tmp_path):
     )
     assert [path.name for path in tmp_path.iterdir()] == ["store"]
     two, one = Store(tmp_path / "store"), Store(photo_store)
-    assert two.manifest == one.manifest
+    assert replace(two.manifest, written_in=None) == replace(one.manifest, written_in=None)
     assert abs(two.features[np.arange(128)] - one.features[np.arange(128)]).max() < 1e-2
 
 

@@ -76,7 +76,8 @@ def test_neither_other_photos_nor_the_threshold_change_what_is_a_duplicate(photo
     ],
 )
 def test_a_store_of_detections_records_whether_it_has_duplicates(settings, drops):
-    steps = steps_to_run(PrepareConfig.resolve({}, settings), None, True, False, False)
+    has = {"has_photos": True, "has_objects": False, "has_boxes": False, "has_features": False}
+    steps = steps_to_run(PrepareConfig.resolve({}, settings), None, **has)
     later = Recipe.resolve(steps.model_dump(exclude_none=True)).followed_by(Recipe())
     assert steps.drops_duplicates == later.drops_duplicates == drops
 
