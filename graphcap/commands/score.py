@@ -92,7 +92,12 @@ def _score(
     columns: dict[str, Any] = {"references": references, **scores.sentences}
     if graphs is not None:
         objects = [compress(graph.object_names(), graph.score >= SURE) for graph in graphs]
-        grounded, columns["invented_objects"] = grounding(captions, objects, labels)
+        descriptions = [
+            [fact[1] for fact in (*graph.relations(), *graph.attributes())] for graph in graphs
+        ]
+        grounded, columns["invented_objects"] = grounding(
+            captions, objects, labels, descriptions=descriptions
+        )
         scores.scores |= grounded
     if len(captions) < len(every):
         scores.notes.append(f"Scored {len(captions):,} of the references' {len(every):,} images.")

@@ -158,13 +158,20 @@ class CaptionTest:
 
     def grounding(self, captions: Sequence[str]) -> Grounding:
         """The share of distinct captions and, against the store's labels, CHAIR and recall."""
-        names = self.store.names.objects
-        lists = self.store.gather(["label", "score"], self.indices.tolist())
+        names, fields = self.store.names.objects, ["label", "score", "edge_type", "attribute_type"]
+        predicates, attributes = self.store.names.predicates, self.store.names.attributes
+        lists = self.store.gather(fields, self.indices.tolist())
+        descriptions = [
+            [*map(predicates.__getitem__, edges), *map(attributes.__getitem__, qualities)]
+            for edges, qualities in zip(lists["edge_type"], lists["attribute_type"], strict=True)
+        ]
         objects = [
             [names[label] for label in labels[score >= SURE]]
             for labels, score in zip(lists["label"], lists["score"], strict=True)
         ]
-        scores, invented = grounding(captions, objects, names, tokenizer=self.tokenizer)
+        scores, invented = grounding(
+            captions, objects, names, descriptions=descriptions, tokenizer=self.tokenizer
+        )
         return Grounding(scores | {"distinct": distinct_share(captions)}, invented)
 
     def outputs(

@@ -1,11 +1,14 @@
 """How well captions keep to their graphs: CHAIR (Rohrbach et al. 2018), recall and diversity."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
 from graphcap.formats.lists import read_aliases
 from graphcap.graph.labels import UNLABELLED
+from graphcap.text.forms import predicate_forms
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
 SYNONYMS = read_aliases(Path(__file__).with_name("synonyms.txt"))
@@ -69,20 +72,39 @@ def grounding(
     objects: Sequence[Iterable[str]],
     labels: Iterable[str],
     *,
+    descriptions: Sequence[Iterable[str]] = (),
     tokenizer: Tokenizer = DEFAULT_TOKENIZER,
 ) -> Grounding:
     """Percentages, given each image's object labels and all that the data set has.
 
     `chair_i`: of the objects that captions name, those not in their graph. `chair_s`: captions
     with such an object. `object_recall`: of the graphs' kinds of object, those that are named.
+
+    `descriptions` are each image's attributes and predicates. Their words name no object, although
+    "white" or "front" may be the label of one elsewhere.
     """
     if not (labels := [label for label in labels if label != UNLABELLED]):
         return Grounding({}, [[] for _ in captions])
     finder = ObjectFinder(labels, tokenizer)
+
+    @cache
+    def mistaken_for(label: str) -> list[str]:
+        forms = map(tokenizer.tokenize, predicate_forms(label))
+        return [name for words in forms for name in finder.mentions(words)]
+
     invented, named, covered, present = [], 0, 0, 0
-    for caption, own in zip(captions, objects, strict=True):
+    for caption, given, described in zip(
+        captions, objects, descriptions or repeat(()), strict=False
+    ):
+        own, others = set(given), set(described)
         kinds = {finder.kind[label] for label in own if label != UNLABELLED}
-        mentions = finder.mentions(tokenizer.tokenize(caption))
+        said = {name for label in others for name in mistaken_for(label)}
+        # Where "young boy" is a label too, it may be just this graph's boy.
+        shorter = {f"{other} {label}": label for other in others for label in own}
+        mentions = [
+            shorter.get(name, name) for name in finder.mentions(tokenizer.tokenize(caption))
+        ]
+        mentions = [name for name in mentions if name not in said or finder.kind[name] in kinds]
         invented.append([name for name in mentions if finder.kind[name] not in kinds])
         named, present = named + len(mentions), present + len(kinds)
         covered += len(kinds & {finder.kind[name] for name in mentions})

@@ -27,6 +27,22 @@ def test_scores():
     assert distinct_share(["a", "a", "b", "c"]) == 75
 
 
+def test_the_words_of_attributes_and_predicates_are_no_invented_objects():
+    labels, caption = (
+        ["dog", "white", "front", "building", "wall"],
+        "white dog building a front wall",
+    )
+    assert grounding([caption], [["dog"]], labels).invented == [
+        ["white", "building", "front", "wall"]
+    ]
+    found = grounding(
+        [caption], [["dog"]], labels, descriptions=[["white", "build", "in front of"]]
+    )
+    assert found.invented == [["wall"]] and found.scores["chair_i"] == 50
+    found = grounding(["a young boy"], [["boy"]], ["boy", "young boy"], descriptions=[["young"]])
+    assert found.invented == [[]] and found.scores["object_recall"] == 100
+
+
 @pytest.mark.parametrize(("name", "recall"), [("unicode", 0), ("latin", 100)])
 def test_labels_are_read_with_the_captions_tokenizer(name, recall):
     scores, _ = grounding(["ein bar"], [["bär"]], ["bär"], tokenizer=get_tokenizer(name))
