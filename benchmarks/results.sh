@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Reruns the tables of docs/results.md: results.sh DATA WORK [TABLE...]
 #
-# DATA holds coco/, v-coco/, vrd/ and flickr8k/, laid out as docs/results.md says. Stores, runs and
+# DATA holds factual/, coco/, v-coco/, vrd/ and flickr8k/, laid out as docs/results.md says. Stores, runs and
 # one JSON file of scores per row go to WORK. What is already there is kept, so it can be restarted.
 set -euo pipefail
 data=$(realpath "$1")
@@ -35,6 +35,24 @@ narrow=$(settings nodes.channels=256 nodes.project_features=true nodes.dropout=0
     text.max_words=20 train.schedule=cosine train.warmup_steps=100 train.learning_rate=3e-3 \
     train.weight_decay=0.1 train.batch_size=32 train.val_images=1000)
 resnet=$(settings features.backbone=timm/resnet50.a1_in1k features.stride=32)
+
+factual() {
+    prepare factual --graphs "$data/factual"
+    local metrics="--metrics bleu,rouge,cider,faithfulness"
+    train factual-xe factual --preset factual
+    train factual-sc factual --preset factual-self-critical --init factual-xe
+    train factual-t5 factual --preset factual $(settings decoder.name=hf:google/flan-t5-small \
+        decoder.learning_rate_scale=0.1 train.epochs=1 train.batch_size=64 train.val_images=300)
+    for run in factual-xe factual-sc factual-t5; do score $run $run factual $metrics; done
+    graphcap ablate factual --preset factual-small --encoders none,gat,gated-gcn,graph-transformer \
+        --controls no-edges,rewired,shuffled-labels,reversed --split test --out factual-encoders
+    graphcap ablate factual --preset g-lstm --encoders 'none,gat[residual=false]' --split test \
+        --vary decoder.name=lstm,lstm-attention --out factual-g-lstm $(settings \
+        nodes.attributes=true nodes.channels=128 decoder.embedding=128 decoder.hidden=128 \
+        decoder.attention=64 decoder.dropout=0.1 text.min_count=2 text.max_words=20 train.epochs=3 \
+        train.batch_size=128 train.learning_rate=8e-3 train.schedule=cosine train.warmup_steps=20 \
+        train.validate_every=1000 loss.sampled_words=256)
+}
 
 vrd() {
     prepare vrd --graphs "$data/vrd/scene_graphs.json"
@@ -114,6 +132,16 @@ pixels() {
     done
 }
 
+labels() {
+    coco_store
+    for seed in 0 1; do
+        for kind in index text; do
+            train labels-$kind-$seed coco-boxes $(settings train.epochs=1 train.seed=$seed nodes.labels=$kind)
+        done
+    done
+    train labels-copying coco-boxes $(settings train.epochs=1 text.copying=true)
+}
+
 bundled() {
     coco_store
     train cross-entropy coco-boxes --preset bundled
@@ -134,7 +162,7 @@ export_bundled() {
     score bundle-photos bundle coco-boxes --from-photos --frequencies split --metrics bleu,rouge,cider
 }
 
-study=$(settings nodes.channels=128 decoder.embedding=128 decoder.hidden=128 decoder.attention=64 \
+study=$(settings nodes.labels=index nodes.channels=128 decoder.embedding=128 decoder.hidden=128 decoder.attention=64 \
     decoder.dropout=0.1 train.batch_size=32 train.learning_rate=6e-3 train.val_images=500)
 encoders="--encoders none,gat,gated-gcn,graph-transformer --controls no-edges --set view=scene"
 
@@ -148,6 +176,6 @@ gold_ablation() {
     graphcap ablate v-coco $encoders $study --set train.epochs=4 --out gold-ablation
 }
 
-tables="vrd relations detector pixels flickr8k flickr8k_fusion coco bundled"
+tables="factual vrd relations detector pixels flickr8k flickr8k_fusion coco labels bundled"
 tables+=" export_bundled ablation gold_ablation"
 for table in ${@:-$tables}; do "$table"; done
