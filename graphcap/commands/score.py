@@ -93,7 +93,8 @@ def _score(
     if graphs is not None:
         objects = [compress(graph.object_names(), graph.score >= SURE) for graph in graphs]
         descriptions = [
-            [fact[1] for fact in (*graph.relations(), *graph.attributes())] for graph in graphs
+            [name for _, name, _ in graph.relations()] + [name for _, name in graph.attributes()]
+            for graph in graphs
         ]
         grounded, columns["invented_objects"] = grounding(
             captions, objects, labels, descriptions=descriptions
