@@ -53,13 +53,14 @@ def test_fewer_invented_objects_are_better(result):
     assert [row[-2] for row in rows_of(as_latex(result))[1:4]] == ["9.00", "9.00", r"\textbf{2.00}"]
 
 
-def test_it_compiles_and_fits_a_two_column_paper(result, tmp_path):
+@pytest.mark.parametrize("page", [r"\textwidth=6.75in", r"\usepackage{graphicx}\textwidth=4in"])
+def test_it_compiles_and_fits_the_page(page, result, tmp_path):
     finder = shutil.which("pdflatex") and shutil.which("kpsewhich")
     if not finder or subprocess.run([finder, "booktabs.sty"], capture_output=True).returncode:
         pytest.skip("needs pdflatex with booktabs, as in Debian's texlive-latex-recommended")
     (tmp_path / "results.tex").write_text(as_latex(result), encoding="utf-8")
     (tmp_path / "paper.tex").write_text(
-        r"\documentclass[twocolumn]{article}\usepackage{booktabs}\textwidth=6.75in"
+        rf"\documentclass[twocolumn]{{article}}\usepackage{{booktabs}}{page}"
         r"\begin{document}\input{results}\end{document}"
     )
     command = "pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"
