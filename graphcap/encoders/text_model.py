@@ -14,8 +14,14 @@ from safetensors.torch import load_file
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from graphcap.ops.fixed_linear import fixed_linear
-from graphcap.ops.products import Linear, LinearGELU, product_dtype, rounded_product, spare_rows
+from graphcap.ops.products import (
+    Linear,
+    LinearGELU,
+    fixed_linear,
+    product_dtype,
+    rounded_product,
+    spare_rows,
+)
 from graphcap.runtime.errors import GraphcapError
 from graphcap.vision.hub import is_local, unavailable
 

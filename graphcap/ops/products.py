@@ -112,6 +112,17 @@ def multiplier(matrix: Tensor) -> Callable[[Tensor], Tensor]:
     return lambda x: in_round_rows(packed, x) if _kernel_enabled() else x @ matrix
 
 
+def fixed_linear(weight: Tensor, bias: Tensor, *, gelu: bool = False) -> Callable[[Tensor], Tensor]:
+    """`F.linear` for many x of the weight's dtype, without gradients, and then maybe a GELU.
+
+    Where oneDNN is faster, the weight is packed once, and all of it is one pass over the result.
+    """
+    if weight.is_cpu and weight.dtype in (torch.float, torch.bfloat16) and _kernel_enabled():
+        return partial(_kernel, weight=_pack(weight.T), bias=bias, gelu=gelu)
+    linear = partial(F.linear, weight=weight, bias=bias)
+    return (lambda x: F.gelu(linear(x))) if gelu else linear
+
+
 def spare_rows(rows: int) -> int:
     """How many to add, to reach one of a few sizes.
 
