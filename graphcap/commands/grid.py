@@ -10,8 +10,9 @@ from msgspec import Struct
 from graphcap.captioning.ensemble import Ensemble, encoder_for
 from graphcap.commands.titles import Names, chosen_titles
 from graphcap.data.dataset import read_batch
+from graphcap.data.moved_photos import present_photos
 from graphcap.data.references import result_identity
-from graphcap.data.store import Store, present_photos
+from graphcap.data.store import Store
 from graphcap.formats.columns import Columns
 from graphcap.formats.records import SPLITS, ImageId
 from graphcap.formats.results import read_results

@@ -7,7 +7,7 @@ from typing import Unpack
 
 from graphcap.commands.caption import check_outputs
 from graphcap.data.graphs import read_records, records_to_batch
-from graphcap.data.store import present_photos
+from graphcap.data.moved_photos import present_photos
 from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import Context, ImageId, ImageRecord, as_id
 from graphcap.graph.scene_graph import SceneGraph

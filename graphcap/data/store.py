@@ -1,6 +1,5 @@
 """The prepared store: a folder with a manifest, an Arrow file of images, and maybe features."""
 
-import json
 import logging
 import math
 import os
@@ -22,12 +21,12 @@ from graphcap.data.identity import Catalog, Identity
 from graphcap.data.migrations import are_coco_names, migrate_identities
 from graphcap.data.rows import RowFile
 from graphcap.data.spool import FEATURES_FILE, MAPS_FILE
-from graphcap.formats.file_names import escape_path, unescape_path
+from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import COCO, SPLITS, ImageId, ImageRecord, Object, Relation, as_id
 from graphcap.formats.source import Source
 from graphcap.graph.labels import Labels
-from graphcap.runtime.errors import GraphcapError, some, unknown_name
-from graphcap.runtime.outputs import recover, whole_file, write_json
+from graphcap.runtime.errors import GraphcapError, unknown_name
+from graphcap.runtime.outputs import recover
 
 log = logging.getLogger(__name__)
 
@@ -385,30 +384,6 @@ class Store:
             if (map_row := own["map_row"][row]) >= 0:
                 record.feature_map = self.maps[np.array([map_row])][0]
             yield record
-
-
-def present_photos(photos: Sequence[str | None], root: Path) -> list[str | None]:
-    """For drawing, which can do without: None for each photo that has moved, and one warning."""
-    found = [path if path and Path(path).is_file() else None for path in photos]
-    if moved := [path for path, present in zip(photos, found, strict=True) if path != present]:
-        log.warning(
-            f"Left out, as they are no longer there: the photos {some(moved, 1)}. Say where "
-            f"they are with `graphcap relink {root} FOLDER`."
-        )
-    return found
-
-
-def write_photos(root: Path, photos: Sequence[str | None]) -> None:
-    """Replaces the paths of a store's photos, which its digest does not cover."""
-    manifest = json.loads((root / MANIFEST_FILE).read_bytes())
-    table = pa.ipc.open_file(pa.py_buffer((root / IMAGES_FILE).read_bytes())).read_all()
-    paths = pa.array([path and escape_path(path) for path in photos], pa.string())
-    table = table.set_column(SCHEMA.get_field_index("photo"), "photo", paths)
-    with whole_file(root / IMAGES_FILE) as draft, pa.ipc.new_file(str(draft), SCHEMA) as file:
-        file.write_table(table)
-    write_json(
-        root / MANIFEST_FILE, manifest | {"written_in": escape_path(root.resolve().parent)}, 2
-    )
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

@@ -3,7 +3,8 @@
 import os
 from pathlib import Path
 
-from graphcap.data.store import Store, write_photos
+from graphcap.data.moved_photos import write_photos
+from graphcap.data.store import Store
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import sole_writer
 from graphcap.runtime.results import AttributeDict

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphcap.captioning.ensemble import BATCH_SIZE, Ensemble
-from graphcap.data.store import present_photos
+from graphcap.data.moved_photos import present_photos
 from graphcap.experiments.analysis import Outputs
 from graphcap.metrics.per_image import Row
 from graphcap.metrics.titles import TITLES, decimals
