@@ -105,13 +105,21 @@ class NodeEmbedding(nn.Module):
         chunks = [slice(None)]
         if nodes > _CHUNK_NODES * (len(graph.membership()[1]) - 1):  # A huge graph.
             chunks = [slice(first, first + _CHUNK_NODES) for first in range(0, nodes, _CHUNK_NODES)]
-        labels = None
+        labels = attributes = None
         if self.labels is not None:
             labels = label_table(self.labels, graph.names.objects, graph.label)
-        return map_chunks(partial(self._embed, graph, labels), chunks, keep=1)
+        if self.attributes is not None:
+            table, rows = label_table(self.attributes, graph.names.attributes, graph.attribute_type)
+            of_nodes = WeightedSum(graph.attribute_node, rows, nodes)
+            attributes = of_nodes(table.new_ones(len(rows)), table)
+        return map_chunks(partial(self._embed, graph, labels, attributes), chunks, keep=1)
 
     def _embed(
-        self, graph: SceneGraph, labels: tuple[Tensor, Tensor] | None, nodes: slice
+        self,
+        graph: SceneGraph,
+        labels: tuple[Tensor, Tensor] | None,
+        attributes: Tensor | None,
+        nodes: slice,
     ) -> Tensor:
         terms, box = [], graph.box[nodes]
         if labels is not None:
@@ -119,10 +127,8 @@ class NodeEmbedding(nn.Module):
             terms.append(F.embedding(rows[nodes], table))
         if self.kinds is not None:
             terms.append(self.kinds(graph.node_type[nodes].clamp(max=len(ROLES) - 1)))
-        if self.attributes is not None:
-            table, rows = label_table(self.attributes, graph.names.attributes, graph.attribute_type)
-            each = WeightedSum(graph.attribute_node, rows, graph.num_nodes)
-            terms.append(each(table.new_ones(len(rows)), table)[nodes])
+        if attributes is not None:
+            terms.append(attributes[nodes])
         if self.geometry is not None:
             terms.append(self.geometry(box_features(box)))
         if self.features is not None:
