@@ -1,7 +1,7 @@
 """The names behind a graph's label indices."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -43,6 +43,14 @@ class Labels:
 def clean_name(name: str) -> str:
     """Labels are compared in lower case, in one Unicode form, and with single spaces."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").lower().split())
+
+
+def numbered(names: Sequence[str]) -> list[str]:
+    """With a number after each name that repeats."""
+    return [
+        f"{name} {names[: place + 1].count(name)}" if names.count(name) > 1 else name
+        for place, name in enumerate(names)
+    ]
 
 
 def distinct(names: Iterable[str]) -> tuple[str, ...]:

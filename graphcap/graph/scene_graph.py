@@ -20,7 +20,7 @@ from graphcap.graph.fields import (
     cat_dim,
     split_fields,
 )
-from graphcap.graph.labels import Labels, distinct, translation
+from graphcap.graph.labels import Labels, distinct, numbered, translation
 from graphcap.graph.notation import PlainGraph, read_notation, write_notation
 from graphcap.runtime.errors import GraphcapError
 
@@ -218,11 +218,7 @@ class SceneGraph(Data):
 
     def numbered_names(self) -> list[str]:
         """For people to read: "horse", "person 1", "person 2"."""
-        names = self.object_names()
-        return [
-            f"{name} {names[: node + 1].count(name)}" if names.count(name) > 1 else name
-            for node, name in enumerate(names)
-        ]
+        return numbered(self.object_names())
 
     def relations(self) -> list[tuple[int, str, int]]:
         """(subject node, predicate, object node) for each edge."""

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from graphcap.graph.geometry import area
+from graphcap.graph.labels import numbered
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.grounding import ObjectFinder
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER
@@ -189,13 +190,8 @@ def _part(whole: Excerpt, mentions: _Mentions, salience: list[float], limit: int
 
 
 def _numbered(nodes: list[Node]) -> list[Node]:
-    labels = [node.label for node in nodes]
-    return [
-        node._replace(name=f"{node.label} {labels[: place + 1].count(node.label)}")
-        if labels.count(node.label) > 1
-        else node
-        for place, node in enumerate(nodes)
-    ]
+    names = numbered([node.label for node in nodes])
+    return [node._replace(name=name) for node, name in zip(nodes, names, strict=True)]
 
 
 def _note(part: Excerpt, whole: Excerpt) -> str:
