@@ -6,9 +6,8 @@ from pathlib import Path
 import typer
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
-from benchmarks.parsing import T5, generate
-from benchmarks.rows import ratio_and_spread
-from benchmarks.timing import Work, race
+from benchmarks.parsing import T5, compared, generate
+from benchmarks.timing import Work
 from graphcap import Captioner, SceneGraph, SceneGraphDataset
 from graphcap.runtime.devices import reuse_freed_memory
 from graphcap.vision.hub import quiet_loading
@@ -33,14 +32,7 @@ def main(
         lambda: model.generate(SceneGraph.collate(list(map(SceneGraph.from_text, texts)))),
         partial(generate, t5, tokenizer, texts, lengths, batch_size),
     ]
-    ours, theirs = race(works, model.device, rounds).values()
-    print(
-        "{ratio:.1f}x ({spread[0]:.1f} to {spread[1]:.1f}):".format(
-            **ratio_and_spread(ours, theirs)
-        ),
-        f"{len(texts) / ours.seconds:,.0f} captions a second, against",
-        f"{len(texts) / theirs.seconds:,.0f} for {T5}",
-    )
+    print(compared(works, len(texts), "captions", model.device, rounds))
 
 
 if __name__ == "__main__":

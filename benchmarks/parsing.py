@@ -35,6 +35,16 @@ def generate(model: Any, tokenizer: Any, texts: list[str], lengths: list[int], s
         model.generate(**inputs, min_new_tokens=steps, max_new_tokens=steps)
 
 
+def compared(works: list[Work], count: int, unit: str, device: torch.device, rounds: int) -> str:
+    """Races our work and T5's, each on `count` inputs."""
+    ours, theirs = race(works, device, rounds).values()
+    ratio = "{ratio:.1f}x ({spread[0]:.1f} to {spread[1]:.1f})".format(
+        **ratio_and_spread(ours, theirs)
+    )
+    rates = f"{count / ours.seconds:,.0f} {unit} a second, against {count / theirs.seconds:,.0f}"
+    return f"{ratio}: {rates} for {T5}"
+
+
 def main(
     factual: Annotated[Path, typer.Argument(help="A store, whose val sentences are parsed.")],
     captions: Annotated[Path | None, typer.Option(help="Also parse all of this store's.")] = None,
@@ -55,14 +65,8 @@ def main(
         partial(parser.facts, texts),
         partial(generate, t5, tokenizer, texts, lengths, batch_size),
     ]
-    ours, theirs = race(works, parser.device, rounds).values()
-    print(
-        "{ratio:.1f}x ({spread[0]:.1f} to {spread[1]:.1f}):".format(
-            **ratio_and_spread(ours, theirs)
-        ),
-        f"{len(texts) / ours.seconds:,.0f} sentences a second, against",
-        f"{len(texts) / theirs.seconds:,.0f} for {T5} ({dtype}, {torch.get_num_threads()} threads)",
-    )
+    ratio = compared(works, len(texts), "sentences", parser.device, rounds)
+    print(f"{ratio} ({dtype}, {torch.get_num_threads()} threads)")
     if captions:
         texts = [text for own in Store(captions).table["captions"].to_pylist() for text in own]
         start = time.perf_counter()
