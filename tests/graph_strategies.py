@@ -31,6 +31,7 @@ def graphs(draw, min_nodes=0):
         edge_count=1 + integers(3, edges),
         attribute_node=integers(nodes, attributes).sort().values,
         attribute_type=integers(2, attributes),
+        attribute_score=torch.rand(1, generator=generator).repeat(attributes),
         names=NAMES,
     )
 

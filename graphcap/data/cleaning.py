@@ -132,6 +132,12 @@ class Cleaner:
             if raw := item.attributes:
                 names = [name for attribute in raw if (name := attributes[attribute])]
                 item.attributes = tuple(dict.fromkeys(names) if len(names) > 1 else names)
+                if scores := item.attribute_scores:
+                    item.attribute_scores = {
+                        new: scores[old]
+                        for old in raw
+                        if old in scores and (new := attributes[old])
+                    }
                 if dropped := len(raw) - len(item.attributes):
                     tally["attributes dropped: repeated, or cut from the vocabulary"] += dropped
             places[-1] = len(kept)

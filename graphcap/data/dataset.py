@@ -14,7 +14,8 @@ from graphcap.formats.records import ImageId
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 
-_PLAIN = ("label", "score", "edge_type", "edge_score", "edge_count", "attribute_type")
+_PLAIN: tuple[str, ...] = ("label", "score", "edge_type", "edge_score", "edge_count")
+_PLAIN += ("attribute_type", "attribute_score")
 _NODE_REFERENCES = ("edge_subject", "edge_object", "attribute_node")
 
 

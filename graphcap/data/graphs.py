@@ -33,6 +33,9 @@ def records_to_batch(records: Sequence[ImageRecord], *, features: bool = True) -
         "score": torch.tensor([float(item.score) for item in objects]),
         "edge_score": torch.tensor([float(relation.score) for _, relation in edges]),
         "edge_count": torch.tensor([relation.count for _, relation in edges], dtype=torch.long),
+        "attribute_score": torch.tensor(
+            [float(item.attribute_score(name)) for item in objects for name in item.attributes]
+        ),
     }
     arrays = [record.features for record in records if features and record.features is not None]
     if arrays and sum(map(len, arrays)) == len(objects):
@@ -63,8 +66,10 @@ def objects_of(graphs: SceneGraph, records: Sequence[ImageRecord]) -> list[list[
     boxes = map(tuple, (graphs.box * sizes[batch]).tolist())
     nodes = zip(graphs.object_names(), boxes, graphs.score.tolist(), strict=True)
     objects = [Object(label, box, score=score) for label, box, score in nodes]
-    for node, name in graphs.attributes():
-        objects[node].attributes += (name,)
+    for (node, name), score in zip(
+        graphs.attributes(), graphs.attribute_score.tolist(), strict=True
+    ):
+        objects[node].describe(name, score)
     return [objects[first:last] for first, last in pairwise(ptr.tolist())]
 
 

@@ -271,6 +271,7 @@ class Join:
                 self.context.tally["objects dropped: no region overlaps them"] += 1
             else:
                 nodes[place].label, nodes[place].attributes = item.label, item.attributes
+                nodes[place].attribute_scores = item.attribute_scores
         record.objects, record.map_row = nodes, regions.map_row
         if record.relations:
             lost = "no region overlaps an end"

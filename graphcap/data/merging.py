@@ -142,7 +142,9 @@ def merge_graph(base: ImageRecord, part: ImageRecord, tally: Counter[str]) -> No
         else:
             twin = objects[place]
             twin.box = item.box if twin.box == NO_BOX else twin.box
-            twin.attributes += tuple(n for n in item.attributes if n not in twin.attributes)
+            for name in item.attributes:
+                if name not in twin.attributes:
+                    twin.describe(name, item.attribute_score(name))
             if same_origin and item.ids != twin.ids:  # A later file may know it by any of these.
                 twin.ids += tuple(key for key in item.ids if key not in twin.ids)
         places.append(place)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -16,6 +17,17 @@ def are_coco_names(names: pa.ChunkedArray) -> bool:
     """A quick test that all are as in COCO's release of 2014, so that no id needs migrating."""
     matches = pc.match_substring_regex(names, r"^COCO_(train|val)2014_\d{12}\.jpg$")
     return bool(pc.all(matches, skip_nulls=False).as_py())
+
+
+def with_attribute_scores(table: pa.Table) -> pa.Table:
+    """Format 1 has no such column, as all its attributes are certain."""
+    if table.column_names[-1:] != ["attribute_type"]:
+        return table
+    chunks = [
+        pa.ListArray.from_arrays(chunk.offsets, np.ones(len(chunk.values), np.float32))
+        for chunk in table["attribute_type"].chunks
+    ]
+    return table.append_column("attribute_score", pa.chunked_array(chunks, pa.list_(pa.float32())))
 
 
 def migrate_identities(images: Iterable[Identity], formats: Iterable[str]) -> None:

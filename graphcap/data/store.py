@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from graphcap.data.identity import Catalog, Identity
-from graphcap.data.migrations import are_coco_names, migrate_identities
+from graphcap.data.migrations import are_coco_names, migrate_identities, with_attribute_scores
 from graphcap.data.rows import RowFile
 from graphcap.data.spool import FEATURES_FILE, MAPS_FILE
 from graphcap.formats.file_names import unescape_path
@@ -59,6 +59,7 @@ SCHEMA = pa.schema(
         "edge_count": pa.list_(pa.int32()),
         "attribute_node": pa.list_(pa.int32()),
         "attribute_type": pa.list_(pa.int32()),
+        "attribute_score": pa.list_(pa.float32()),
     }
 )
 _SCALARS = "file_name", "width", "height", "split", "has_objects", "has_relations", "map_row"
@@ -167,6 +168,7 @@ class Store:
             raise self._damaged(IMAGES_FILE, "is missing") from None
         except (OSError, pa.ArrowException):
             raise self._damaged(IMAGES_FILE, "is cut short or broken") from None
+        table = with_attribute_scores(table)
         images = sum(counts.get("images", 0) for counts in self.manifest.counts.values())
         if table.schema != SCHEMA or table.num_rows != images:
             raise self._damaged(IMAGES_FILE, f"is not the file that {MANIFEST_FILE} describes")
@@ -356,15 +358,16 @@ class Store:
         subjects, *rest = (values(f"edge_{key}").tolist() for key in _EDGE_NUMBERS)
         edges = map(Relation, subjects, named("edge_type", names.predicates), *rest)
         relations = grouped(edges, "edge_type")
-        described = values("attribute_node").tolist(), named("attribute_type", names.attributes)
-        attributes = grouped(zip(*described, strict=True), "attribute_node")
+        described, scores = (values(f"attribute_{key}").tolist() for key in ("node", "score"))
+        qualities = zip(described, named("attribute_type", names.attributes), scores, strict=True)
+        attributes = grouped(qualities, "attribute_node")
         feature_rows, sources, captions = (
             grouped(values(name).tolist(), name)
             for name in ("feature_row", "annotated_by", "captions")
         )
         for row, image in enumerate(self.images[first : first + count]):
-            for node, name in attributes[row]:
-                objects[row][node].attributes += (name,)
+            for node, name, score in attributes[row]:
+                objects[row][node].describe(name, score)
             record = ImageRecord(
                 image.source,
                 image.image_id,

@@ -1,16 +1,11 @@
 """The words of a store's captions. Counting a large store's takes seconds, so they are cached."""
 
-import json
-from contextlib import suppress
-from hashlib import blake2b
 from pathlib import Path
 
-import msgspec
 import numpy as np
-from platformdirs import user_cache_path
 
 from graphcap.data.store import Store
-from graphcap.runtime.outputs import write_json
+from graphcap.runtime.cache import cached, code_of
 from graphcap.text.tokenizer import Tokenizer
 from graphcap.text.vocabulary import WordCounts, training_words
 
@@ -21,16 +16,9 @@ _TEXT_CODE = Path(__file__).parents[1] / "text"
 def count_words(store: Store, indices: np.ndarray, tokenizer: Tokenizer) -> WordCounts:
     if len(indices) < _CACHED_FROM_IMAGES:
         return _count(store, indices, tokenizer)
-    key = blake2b(json.dumps([store.manifest.digest, tokenizer.name]).encode(), digest_size=16)
-    for part in (indices.tobytes(), *map(Path.read_bytes, sorted(_TEXT_CODE.glob("*.py")))):
-        key.update(part)
-    file = user_cache_path("graphcap") / "word-counts" / f"{key.hexdigest()}.json"
-    with suppress(OSError, msgspec.DecodeError):
-        return msgspec.json.decode(file.read_bytes(), type=WordCounts)
-    counts = _count(store, indices, tokenizer)
-    with suppress(OSError):  # A read-only home only costs the time.
-        write_json(file, counts)
-    return counts
+    code = code_of(_TEXT_CODE, "lexers", "tokenizer", "vocabulary")
+    key = store.manifest.digest, tokenizer.name, indices.tobytes(), code
+    return cached("word-counts", key, WordCounts, lambda: _count(store, indices, tokenizer))
 
 
 def _count(store: Store, indices: np.ndarray, tokenizer: Tokenizer) -> WordCounts:

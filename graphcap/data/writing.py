@@ -66,7 +66,7 @@ class ImageWriter:
         nodes = [record.objects or [] for record in records]
         edges = [record.relations or [] for record in records]
         described = [
-            [(node, name) for node, item in enumerate(items) for name in item.attributes]
+            [(node, name, item) for node, item in enumerate(items) for name in item.attributes]
             for items in nodes
         ]
         objects, relations = list(chain(*nodes)), list(chain(*edges))
@@ -90,8 +90,9 @@ class ImageWriter:
             "edge_type": (edge_ends, [self.predicates[r.predicate] for r in relations]),
             "edge_score": (edge_ends, [relation.score for relation in relations]),
             "edge_count": (edge_ends, [relation.count for relation in relations]),
-            "attribute_node": (attribute_ends, [node for node, _ in attributes]),
-            "attribute_type": (attribute_ends, [self.attributes[name] for _, name in attributes]),
+            "attribute_node": (attribute_ends, [node for node, _, _ in attributes]),
+            "attribute_type": (attribute_ends, [self.attributes[own] for _, own, _ in attributes]),
+            "attribute_score": (attribute_ends, [o.attribute_score(n) for _, n, o in attributes]),
         }
         columns: dict[str, Any] = {
             "image_id": [str(record.image_id) for record in records],

@@ -51,6 +51,7 @@ class _Annotation(Struct, gc=False):
     is_rejected: bool | None = False
     score: float = 1.0
     attributes: Any = None  # A list of names. Other tools put flags or ids here.
+    attribute_scores: dict[str, float] | None = None
 
 
 class _Relation(Struct, gc=False):
@@ -128,8 +129,9 @@ def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageReco
             x, y, w, h = item.bbox or NO_BOX
             listed = item.attributes if isinstance(item.attributes, list) else None
             attributes = tuple(name for name in listed if isinstance(name, str)) if listed else ()
-            label = categories[item.category_id]
-            record.objects.append(Object(label, (x, y, x + w, y + h), attributes, score=item.score))
+            label, box = categories[item.category_id], (x, y, x + w, y + h)
+            scores = item.attribute_scores
+            record.objects.append(Object(label, box, attributes, (), item.score, -1, scores))
 
     for position, relation in enumerate(relations):
         ends = as_id(relation.subject_id), as_id(relation.object_id)
@@ -190,6 +192,7 @@ def coco_graphs(records: Iterable[ImageRecord]) -> dict[str, list[dict[str, Any]
         first = len(annotations) + 1
         for item in record.objects or ():
             x0, y0, x1, y1 = item.box
+            scores = {name: round(own, 7) for name, own in (item.attribute_scores or {}).items()}
             annotations.append(
                 {
                     "id": len(annotations) + 1,
@@ -201,6 +204,7 @@ def coco_graphs(records: Iterable[ImageRecord]) -> dict[str, list[dict[str, Any]
                     "score": round(item.score, 7),
                 }
                 | ({"attributes": list(item.attributes)} if item.attributes else {})
+                | ({"attribute_scores": scores} if scores else {})
             )
         for relation in record.relations or ():
             relations.append(

@@ -29,7 +29,10 @@ NO_BOX: Box = (0, 0, 0, 0)
 
 
 class Object(Struct, array_like=True, gc=False):
-    """`box` is xyxy in pixels, or `NO_BOX`. Other files refer to it by `ids`, the source's own."""
+    """`box` is xyxy in pixels, or `NO_BOX`. Other files refer to it by `ids`, the source's own.
+
+    `attribute_scores` has the confidence of those attributes that are not certain.
+    """
 
     label: str
     box: Box
@@ -37,6 +40,15 @@ class Object(Struct, array_like=True, gc=False):
     ids: tuple[int, ...] = ()
     score: float = 1.0
     feature_row: int = -1
+    attribute_scores: dict[str, float] | None = None
+
+    def describe(self, attribute: str, score: float = 1.0) -> None:
+        self.attributes += (attribute,)
+        if score != 1:
+            self.attribute_scores = (self.attribute_scores or {}) | {attribute: score}
+
+    def attribute_score(self, attribute: str) -> float:
+        return self.attribute_scores.get(attribute, 1.0) if self.attribute_scores else 1.0
 
 
 class Relation(Struct, array_like=True, gc=False):
@@ -92,7 +104,8 @@ class ImageRecord(Struct, array_like=True, gc=False):
         elif not (0 <= self.width < math.inf and 0 <= self.height < math.inf):
             problem = f"has the size {self.width} x {self.height}"
         for item in objects:
-            if not math.isfinite(sum(item.box, item.score)):
+            scores = sum(item.attribute_scores.values()) if item.attribute_scores else 0
+            if not math.isfinite(sum(item.box, item.score + scores)):
                 problem = f"has a '{item.label}' whose box or score is not a number: {item.box}"
         nodes = range(len(objects))
         for relation in relations:
@@ -179,7 +192,7 @@ def set_graph(record: ImageRecord, graph: PlainGraph) -> None:
     record.objects = [Object(label, NO_BOX) for label in graph.objects]
     record.relations = [Relation(*relation) for relation in graph.relations]
     for node, name in graph.attributes:
-        record.objects[node].attributes += (name,)
+        record.objects[node].describe(name)
 
 
 def photo_record(file_name: str) -> ImageRecord:

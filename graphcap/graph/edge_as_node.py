@@ -37,7 +37,7 @@ def to_edge_as_node(graph: SceneGraph, attributes: bool = False) -> SceneGraph:
     nodes = {
         "label": label,
         "box": torch.cat([graph.box, predicate_box, graph.box[described]]),
-        "score": torch.cat([graph.score, graph.edge_score, graph.score[described]]),
+        "score": torch.cat([graph.score, graph.edge_score, graph.attribute_score[:shown]]),
     }
     for key in ("features", *graph.extras("node")):
         nodes[key] = with_zero_rows(graph[key], len(subject) + shown)
@@ -61,6 +61,7 @@ def to_edge_as_node(graph: SceneGraph, attributes: bool = False) -> SceneGraph:
         edge_count=torch.cat([graph.edge_count, graph.edge_count, torch.ones_like(described)]),
         attribute_node=place[graph.attribute_node[shown:]],
         attribute_type=graph.attribute_type[shown:],
+        attribute_score=graph.attribute_score[shown:],
     )
 
 
@@ -89,4 +90,5 @@ def from_edge_as_node(graph: SceneGraph) -> SceneGraph:
         edge_count=graph.edge_count[into],
         attribute_node=objects_before[torch.cat([graph.attribute_node, sender[describing]])],
         attribute_type=torch.cat([graph.attribute_type, quality]),
+        attribute_score=torch.cat([graph.attribute_score, graph.score[attribute]]),
     )

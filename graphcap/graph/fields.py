@@ -11,7 +11,7 @@ from graphcap.runtime.errors import GraphcapError
 
 NODE_FIELDS = ("label", "box", "score", "features")
 EDGE_FIELDS = ("edge_index", "edge_type", "edge_score", "edge_count")
-ATTRIBUTE_FIELDS = ("attribute_node", "attribute_type")
+ATTRIBUTE_FIELDS = ("attribute_node", "attribute_type", "attribute_score")
 FIELDS = NODE_FIELDS + EDGE_FIELDS + ATTRIBUTE_FIELDS
 NAMED_FIELDS = {"label": "objects", "edge_type": "predicates", "attribute_type": "attributes"}
 

@@ -23,8 +23,9 @@ from graphcap.runtime.errors import GraphcapError
 
 
 def to_networkx(graph: SceneGraph) -> nx.MultiDiGraph:
-    """Nodes have `label`, `box`, `score`, `features` and `attributes`; edges have `label`, `score`
-    and `count`, and their position as key. In a batch, a node's `graph` says where it belongs.
+    """Nodes have `label`, `box`, `score`, `features` and `attributes`, and `attribute_scores` by
+    name where one is under 1. Edges have `label`, `score` and `count`, and their position as key.
+    In a batch, a node's `graph` says where it belongs.
     """
     graph = graph.unified().detach().cpu()
     result = nx.MultiDiGraph(names=graph.names, feature_shape=graph.features.shape[1:])
@@ -33,8 +34,10 @@ def to_networkx(graph: SceneGraph) -> nx.MultiDiGraph:
         result.add_node(
             node, label=label, box=box, score=score, features=graph.features[node], attributes=[]
         )
-    for node, name in graph.attributes():
+    for (node, name), score in zip(graph.attributes(), graph.attribute_score.tolist(), strict=True):
         result.nodes[node]["attributes"].append(name)
+        if score != 1:
+            result.nodes[node].setdefault("attribute_scores", {})[name] = score
     for key, (subject, label, target) in enumerate(graph.relations()):
         score, count = graph.edge_score[key].item(), graph.edge_count[key].item()
         result.add_edge(subject, target, key, label=label, score=score, count=count)
@@ -64,15 +67,17 @@ def from_networkx(source: nx.DiGraph) -> SceneGraph:
     features = [torch.as_tensor(data.get("features", blank)).float() for data in nodes.values()]
     if len({row.shape for row in features}) > 1:
         raise GraphcapError("Give all nodes `features` of one width, or none.")
+    attributes = [
+        (place[node], name, float(data.get("attribute_scores", {}).get(name, 1)))
+        for node, data in nodes.items()
+        for name in as_attributes(data.get("attributes"))
+    ]
     graph = SceneGraph.from_names(
         [_object(node, data) for node, data in nodes.items()],
         [(place[edge[0]], _predicate(*edge), place[edge[1]]) for edge in edges],
         relative_boxes(list(map(_box, nodes.values())), source.graph),
-        [
-            (place[node], name)
-            for node in nodes
-            for name in as_attributes(nodes[node].get("attributes"))
-        ],
+        [(node, name) for node, name, _ in attributes],
+        attribute_score=torch.tensor([score for *_, score in attributes]),
         score=torch.tensor([float(data.get("score", 1)) for data in nodes.values()]),
         edge_score=torch.tensor([float(data.get("score", 1)) for *_, data in edges]),
         edge_count=torch.tensor([data.get("count", 1) for *_, data in edges], dtype=torch.long),

@@ -44,6 +44,7 @@ class SceneGraph(Data):
         attribute_node: [attributes], the node that each attribute describes.
         attribute_type: [attributes], indices into `names.attributes`.
         names: The names behind the indices.
+        attribute_score: [attributes], a concept model's confidence. Ones for gold attributes.
         extras: Fields of your own. They follow their nodes, edges or graph: see `level`.
     """
 
@@ -60,6 +61,7 @@ class SceneGraph(Data):
         attribute_node: Tensor | None = None,
         attribute_type: Tensor | None = None,
         names: Labels | None = None,
+        attribute_score: Tensor | None = None,
         **extras: Any,
     ) -> None:
         super().__init__()
@@ -80,6 +82,7 @@ class SceneGraph(Data):
         self.edge_count = given(edge_count, 1, edges)
         self.attribute_node = given(attribute_node, 0, 0)
         self.attribute_type = given(attribute_type, 0, 0)
+        self.attribute_score = given(attribute_score, 1.0, len(self.attribute_node))
         self.vocabulary: Any = names or Labels()  # In a batch, a list with one for each graph.
         self.num_nodes = nodes
         self.update(extras)
@@ -278,6 +281,8 @@ class SceneGraph(Data):
         Give `ptr` when the nodes of a batch change.
         """
         extras = self.extras()
+        if len(fields.get("attribute_node", self.attribute_score)) != len(self.attribute_score):
+            fields.setdefault("attribute_score", None)  # Other attributes, and no scores for them.
         fields = {k: v for k, v in (self.fields() | extras | fields).items() if v is not None}
         if isinstance(self, Batch):
             result = self.batched(fields, names or self.names, self.ptr if ptr is None else ptr)
@@ -339,6 +344,7 @@ class SceneGraph(Data):
             edge_index=position[graph.edge_index],
             attribute_node=described[described >= 0],
             attribute_type=graph.attribute_type[described >= 0],
+            attribute_score=graph.attribute_score[described >= 0],
         )
 
     def edge_subgraph(self, subset: Tensor) -> "SceneGraph":

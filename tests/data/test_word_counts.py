@@ -3,13 +3,14 @@ import pytest
 import graphcap
 from graphcap.data import word_counts
 from graphcap.data.store import Store
+from graphcap.runtime import cache
 from graphcap.text.tokenizer import get_tokenizer
 
 
 @pytest.fixture
 def count(tmp_path, monkeypatch):
     monkeypatch.setattr(word_counts, "_CACHED_FROM_IMAGES", 1)
-    monkeypatch.setattr(word_counts, "user_cache_path", lambda name: tmp_path / "cache")
+    monkeypatch.setattr(cache, "user_cache_path", lambda name: tmp_path / "cache")
 
     def count(folder, split="train", tokenizer="unicode"):
         store = Store(folder)
@@ -34,7 +35,7 @@ def test_other_images_captions_or_tokenizers_are_counted_again(toy, store, count
 
 def test_a_damaged_or_unwritable_cache_only_costs_time(store, count, tmp_path):
     first = count(store)
-    (file,) = (tmp_path / "cache").rglob("*.json")
+    (file,) = (tmp_path / "cache").rglob("*.msgpack")
     file.write_text("[{")
     assert count(store) == first
     file.unlink()
