@@ -14,8 +14,7 @@ from benchmarks.peers import xmodaler_encoder
 from benchmarks.precision import FULL_SIZE
 from benchmarks.rows import Row, fp32_rows
 from benchmarks.up_down import generated_caption
-from graphcap import Labels, Pipeline, SceneGraph
-from graphcap.captioning.model import Captioner
+from graphcap import ConceptRun, Labels, Pipeline, SceneGraph
 from graphcap.encoders.gated_gcn import GatedGCN
 from graphcap.metrics.captions import score_captions
 from graphcap.runs.folder import BUNDLED
@@ -86,7 +85,7 @@ def _random_detector(folder: Path) -> Path:
     """DETR with a ResNet-50, with COCO's names and random weights."""
     from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
 
-    labels = dict(enumerate(Captioner.load(BUNDLED, "cpu").names.objects[1:]))
+    labels = dict(enumerate(ConceptRun.load(BUNDLED, "cpu").classes))
     config = DetrConfig(backbone_config=ResNetConfig(out_features=["stage4"]), id2label=labels)
     DetrForObjectDetection(config).save_pretrained(folder)
     DetrImageProcessor().save_pretrained(folder)
@@ -110,7 +109,7 @@ def photos(folder: Path, device: torch.device, *, offline: bool, quick: bool) ->
     detector, settings = None, {}
     if offline:  # Random weights are sure of nothing, so each photo keeps its best few objects.
         detector = _random_detector(folder / "detr")
-        settings = {"pruning.min_score": 0, "detector.max_objects": 8}
+        settings = {"detector.min_score": 0, "detector.max_objects": 8, "concepts.model": None}
     default, full = (
         Pipeline(detector=detector, overrides=settings | changes, device=str(device))
         for changes in ({}, FULL_SIZE)

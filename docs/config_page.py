@@ -8,7 +8,8 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from graphcap.captioning.config import CaptioningConfig, FusionConfig
+from graphcap.captioning.config import CaptioningConfig, FusionConfig, Lesson, MixConfig
+from graphcap.concepts.config import ConceptConfig
 from graphcap.detection.config import DetectionConfig
 from graphcap.parsing.config import ParsingConfig
 from graphcap.preparation.config import PrepareConfig
@@ -24,22 +25,28 @@ OPENING = """\
 `--set KEY=VALUE` takes a TOML value, as in `--set 'nodes.inputs=["labels"]'`; a plain word needs no
 quotes. A [preset](presets.md) changes the defaults below, and `--set` changes the preset.
 
-A preset's `task` is `captioning`, `late-fusion`, `relations`, `detection` or `parsing`.
+A preset's `task` is `captioning`, `late-fusion`, `relations`, `concepts`, `detection` or `parsing`.
 """
 SECTIONS: dict[type[Settings], tuple[str, str]] = {
     RunConfig: ("Training, for every task", ""),
     CaptioningConfig: (
         "Captioners",
-        "`caption`, `detect`, `show` and `evaluate` also take the `search`, `pruning`, `detector` "
-        "and `relations` keys. Any other `encoder.KEY` or `decoder.KEY` is an option of that "
+        "`caption`, `detect`, `show` and `evaluate` also take the `search`, `pruning`, `detector`, "
+        "`relations` and `concepts` keys. Any other `encoder.KEY` or `decoder.KEY` is an option of that "
         "[encoder](encoders.md) or [decoder](extending.md#a-decoder).",
     ),
     FusionConfig: ("Late fusion", "It has the `search` keys too. All others go to every member."),
     RelationConfig: ("Relation models", ""),
+    ConceptConfig: ("Concept models", ""),
     DetectionConfig: ("Detectors", ""),
     ParsingConfig: ("Parsers", ""),
     PrepareConfig: ("prepare", ""),
 }
+OPTIONAL = {
+    "mix": (MixConfig.model_construct(), "mix."),
+    "lessons": (Lesson(), "lessons.NAME."),
+}
+"""The sections that have no default, with their keys' prefixes."""
 
 
 def docstrings(kind: type) -> dict[str, str]:
@@ -67,6 +74,9 @@ def rows(settings: Settings, prefix: str = "") -> Iterator[tuple[str, Any, list[
             yield from rows(value, f"{prefix}{name}.")
         elif name != "task":
             yield prefix + name, value, choices(field.annotation), described.get(name, "")
+            yield from (
+                rows(OPTIONAL[name][0], prefix + OPTIONAL[name][1]) if name in OPTIONAL else ()
+            )
 
 
 def page() -> str:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from graphcap.commands.listings import read_preset as read_preset
     from graphcap.commands.score import score as score
     from graphcap.commands.show import show as show
+    from graphcap.concepts.run import ConceptRun as ConceptRun
     from graphcap.data.dataset import SceneGraphDataset as SceneGraphDataset
     from graphcap.decoders.registry import register_decoder as register_decoder
     from graphcap.encoders.contract import Encoded as Encoded
@@ -47,6 +48,7 @@ warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
 # Loaded on first use, so that `import graphcap` does not wait for torch.
 _HOMES = {
     "Captioner": "captioning.model",
+    "ConceptRun": "concepts.run",
     "Encoded": "encoders.contract",
     "GraphcapError": "runtime.errors",
     "Labels": "graph.labels",

@@ -24,6 +24,14 @@ Detector = Annotated[
     str | None, Option(help="A Hugging Face detection model, its folder, or a detector run.")
 ]
 Relations = Annotated[str | None, Option(help="A relation run, or 'bundled', to predict edges.")]
+Concepts = Annotated[
+    str | None,
+    Option(help="A concept run, 'bundled' or 'none'. It adds names, places and facts."),
+]
+Prompts = Annotated[
+    str | None,
+    Option(metavar="WORDS,...", help="What an open-vocabulary --detector looks for."),
+]
 Model = Annotated[
     str | None, Option(help="A captioning run's folder or hub id. By default, 'bundled'.")
 ]
@@ -51,6 +59,8 @@ _OF_PIPELINE = {
     "model": Model,
     "detector": Detector,
     "relations": Relations,
+    "concepts": Concepts,
+    "prompts": Prompts,
     "encoder": Encoder,
     "overrides": Set,
     "device": Device,

@@ -137,7 +137,10 @@ def print_result(result: "Result", with_graph: bool) -> None:
     objects = [_scored(*pair) for pair in zip(names, graph.score.tolist(), strict=True)]
     edges = sorted(zip(graph.edge_score.tolist(), graph.relations(), strict=True), reverse=True)
     relations = [_scored(f"{names[s]} {predicate} {names[o]}", p) for p, (s, predicate, o) in edges]
-    for title, items in (("objects", objects), ("relations", relations)):
+    qualities = zip(graph.attributes(), graph.attribute_score.tolist(), strict=True)
+    attributes = [_scored(f"{name} {names[node]}", score) for (node, name), score in qualities]
+    lists = {"objects": objects, "attributes": attributes, "relations": relations}
+    for title, items in lists.items():
         if not (text := plain(some(items, 12))):
             continue
         if sys.stdout.isatty():  # Lines break between items, and stay in their column.

@@ -2,10 +2,13 @@ import logging
 
 import pytest
 from hypothesis import HealthCheck, settings
+from tiny_towers import write_siglip
 from toy import TINY, Toy, write_detector
 
 import graphcap
-from graphcap.runtime import devices
+from graphcap.concepts.config import ConceptModelConfig
+from graphcap.encoders.text_model import MINILM
+from graphcap.runtime import cache, devices
 from graphcap.vision.config import DetectorConfig
 from graphcap.vision.hub import is_local
 from graphcap_cli.app import main
@@ -69,12 +72,37 @@ def detector(toy):
 
 
 @pytest.fixture(scope="session")
-def detr():
-    """Skips a test of the real detector where that cannot be downloaded."""
+def siglip(toy):
+    """A SigLIP with random weights."""
+    return write_siglip(toy.folder / "siglip")
+
+
+def skip_without(*models):
     try:
-        is_local(DetectorConfig().model, "model.safetensors")
+        for model in models:
+            is_local(model, "model.safetensors")
     except OSError:
-        pytest.skip("DETR cannot be downloaded")
+        pytest.skip(f"{model} cannot be downloaded")
+
+
+@pytest.fixture(scope="session")
+def detr():
+    """For a test of the real detector, and of the encoder that the bundled model has with it."""
+    skip_without(DetectorConfig().model, ConceptModelConfig().encoder)
+
+
+@pytest.fixture(scope="session")
+def minilm():
+    """For a test of the bundled parser."""
+    skip_without(MINILM)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        folder = tmp_path_factory.mktemp("cache")
+        patch.setattr(cache, "user_cache_path", lambda name: folder)
+        yield
 
 
 @pytest.fixture

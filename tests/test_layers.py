@@ -6,8 +6,8 @@ from pathlib import Path
 import graphcap
 
 LAYERS = """
-    commands report experiments preparation pipeline captioning relations detection parsing runs
-    encoders decoders vision metrics data formats graph presets samples text ops runtime
+    commands report experiments preparation pipeline captioning concepts relations detection parsing
+    runs encoders decoders vision metrics data formats graph presets samples text ops runtime
 """
 
 

@@ -89,6 +89,33 @@ class LossConfig(Settings):
     """Under 1, self-critical samples stay nearer to the captions that search would find."""
 
 
+class Lesson(Settings):
+    graphs: Literal["given", "predicted", "edited", "parsed", "merged"] = "given"
+    """The store's own, the concept model's, those with a user's edits, each caption's, or all of
+    an image's captions' together."""
+    share: float = Field(default=1.0, ge=0)
+    """Of the steps, relative to the other lessons'."""
+    reward: MetricName | None = None
+    """As `loss.reward`. Without one, the lesson keeps cross-entropy in self-critical training."""
+    renaming: float = Field(default=0.0, ge=0, le=1)
+    """As `loss.renaming`, for this lesson alone."""
+    chaining: float = Field(default=0.0, ge=0, le=1)
+    """Likewise."""
+
+
+def _has_a_share(lessons: dict[str, Lesson]) -> dict[str, Lesson]:
+    if not any(lesson.share for lesson in lessons.values()):
+        raise ValueError("give a lesson with a share above 0")
+    return lessons
+
+
+class MixConfig(Settings):
+    concepts: str = "bundled"
+    """The concept run that predicts graphs. A new captioner carries it, and uses it on photos."""
+    lessons: Annotated[dict[str, Lesson], AfterValidator(_has_a_share)]
+    """Under any names."""
+
+
 class CaptioningConfig(RunConfig):
     task: Literal["captioning"] = "captioning"
     view: PartName | None = None
@@ -104,12 +131,19 @@ class CaptioningConfig(RunConfig):
     """Which objects have a box in training. With `all`, one without is taken to be large and
     central. With `none`, boxes are ignored."""
     transforms: Annotated[list[PartName], BeforeValidator(_listed)] = Field(default_factory=list)
-    """Applied to each graph after the view, such as `pyg:AddRandomWalkPE[walk_length=8]`."""
+    """Applied to each graph after the view, such as `pyg:AddRandomWalkPE[walk_length=8]`, or
+    `spatial-edges`, which adds Yao's between the objects that have a box."""
     edge_attr: bool = True
     """Embed the edges' labels for a plug-in encoder, as `graph.edge_attr`."""
     allow_missing: bool = False
     """Read an image that lacks relations or region features as having none, and count it. `train`
     turns it on where it chooses an input that a few images lack."""
+    needs_relations: bool | None = None
+    """False takes boxes without relations as they are. Otherwise a model that reads relations
+    predicts them, or refuses."""
+    mix: MixConfig | None = None
+    """Train on several kinds of graph, made from the store's boxes, captions and photos. `--init`
+    does not inherit it."""
     train: CaptionTrainConfig = Field(default_factory=CaptionTrainConfig)
     nodes: NodeConfig = Field(default_factory=NodeConfig)
     encoder: EncoderConfig = Field(default_factory=EncoderConfig)

@@ -18,13 +18,15 @@ from graphcap.ops.products import Linear
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.settings import Settings
 
-NodeInput = Literal["labels", "attributes", "geometry", "features"]
+NodeInput = Literal["labels", "attributes", "geometry", "features", "confidence"]
 _CHUNK_NODES = 1 << 13
+_CONFIDENCE_STEPS = (0.0, 0.3), (0.3, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 0.99), (0.999, 1.0)
+"""A score is read as how far it is through each of these. The last tells given from predicted."""
 
 
 class NodeConfig(Settings):
     inputs: list[NodeInput] | None = Field(default=None, min_length=1)
-    """By default, all that the data has."""
+    """By default, all that the data has, except `confidence`: each node's score."""
     labels: Literal["text", "index"] = "text"
     """`text` embeds objects, predicates and attributes from their spelling, so that none is
     unknown. `index` has a vector for each training label, as both papers do."""
@@ -54,9 +56,9 @@ class NodeConfig(Settings):
 
 
 class NodeEmbedding(nn.Module):
-    """The sum of the embeddings of a node's label and attributes, a network of the box, projected
-    region features, and a projection of each encoding that a transform adds: `x`, `pe` or a field
-    that ends in `_pe`.
+    """The sum of the embeddings of a node's label and attributes, a network of the box, and
+    projections of its region features, its confidence and each encoding that a transform adds: `x`,
+    `pe` or a field that ends in `_pe`.
 
     Args:
         example: A graph like those that it will get.
@@ -76,6 +78,9 @@ class NodeEmbedding(nn.Module):
             self.geometry = nn.Sequential(
                 Linear(BOX_FEATURES, channels), nn.ReLU(), Linear(channels, channels)
             )
+        self.confidence = None
+        if "confidence" in inputs:
+            self.confidence = Linear(len(_CONFIDENCE_STEPS), channels, bias=False)
         if "features" in inputs:
             self.features = self._feature_layers(config, feature_width)
         self.encodings = nn.ModuleDict(
@@ -131,6 +136,10 @@ class NodeEmbedding(nn.Module):
             terms.append(attributes[nodes])
         if self.geometry is not None:
             terms.append(self.geometry(box_features(box)))
+        if self.confidence is not None:
+            low, high = box.new_tensor(_CONFIDENCE_STEPS).T
+            steps = ((graph.score[nodes, None] - low) / (high - low)).clamp(0, 1)
+            terms.append(self.confidence(4 * steps - 2))
         if self.features is not None:
             terms.append(self.features(graph.features[nodes].view(len(box), self.feature_width)))
         for key, layer in self.encodings.items():

@@ -342,6 +342,10 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
     def uses_relations(self) -> bool:
         return self.config.uses_relations(len(self.names.predicates) > 1)
 
+    @property
+    def needs_relations(self) -> bool:
+        return self.uses_relations and self.config.needs_relations is not False
+
     @cached_property
     def audit(self) -> NameAudit:
         config = self.config
@@ -362,7 +366,7 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
 
     def check_store(self, store: Store, indices: np.ndarray) -> list[str]:
         """Refuses images that lack what it reads, or with `allow_missing` gives notes on them."""
-        notes = check_graphs(self.config, store, indices, self.uses_relations)
+        notes = check_graphs(self.config, store, indices, self.needs_relations)
         return notes + self.check_features(store, indices, self.config.allow_missing)
 
     def read(self, store: Store, indices: np.ndarray) -> SceneGraph:

@@ -2,6 +2,7 @@
 
 import logging
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from graphcap.captioning.adapting import adapted
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.ensemble import Ensemble
+from graphcap.captioning.mix import Mix
 from graphcap.captioning.model import Captioner
 from graphcap.captioning.rewards import Reward, input_graphs
 from graphcap.captioning.self_critical import self_critical_loss
@@ -41,15 +43,25 @@ class CaptionObjective(Objective[Captioner]):
         maximised = find_metric(loss.reward if self.rewarded else "cider")
         self.val_metric = find_metric(run.config.train.metric or maximised)
         self.metric = self.val_metric.key
+        self.mix = run.config.mix and Mix(run, store, self.examples)
         if self.rewarded:
-            corpus, tokenizer = store.captions(self.examples), run.vocabulary.tokenizer
-            limit = run.config.search.max_words
-            self.reward = Reward(maximised, corpus, tokenizer=tokenizer, max_words=limit)
+            self.rewards = self._rewards()
         elif loss.reward != "cider":
             self.notes.append("loss.reward has no effect without --preset self-critical.")
         if self.rewarded and (bias := run.decoder.output_bias) is not None:
             with torch.no_grad():  # Sampling never draws these, so they would take search's mass.
                 bias[list(run.vocabulary.special.forbidden)] = _NEVER
+
+    def _rewards(self) -> dict[Any, Reward]:
+        """By name. They share one count of the training captions' n-grams."""
+        config, rewards = self.run.config, dict[Any, Reward]()
+        names = [lesson.reward for lesson in self.mix.plan] if self.mix else [config.loss.reward]
+        corpus: Any = self.store.captions(self.examples)
+        for name in filter(None, dict.fromkeys(names)):
+            tokenizer, limit = self.run.vocabulary.tokenizer, config.search.max_words
+            rewards[name] = Reward(name, corpus, tokenizer=tokenizer, max_words=limit)
+            corpus = rewards[name].frequencies or corpus
+        return rewards
 
     @staticmethod
     def usable(store: Store, split: str) -> np.ndarray:
@@ -93,14 +105,19 @@ class CaptionObjective(Objective[Captioner]):
         limits = {f"{key}.max_words": getattr(config, key).max_words for key in ("text", "search")}
         check_limits(counts, limits)
 
-    def load(self, indices: np.ndarray) -> SceneGraph:
+    def load(self, indices: np.ndarray) -> SceneGraph | np.ndarray:
+        if self.mix:  # Its graphs are drawn at random.
+            return indices
         graph = self.run.read(self.store, indices)
         graph.captions = self.store.captions(indices)
         return graph
 
-    def forward(self, batch: SceneGraph, progress: float) -> tuple[Tensor, float]:
-        if self.rewarded:
-            return self_critical_loss(self.run, batch, self.reward)
+    def forward(self, batch: Any, progress: float) -> tuple[Tensor, float]:
+        lesson, batch = (
+            self.mix.draw(batch, progress) if self.mix else (self.run.config.loss, batch)
+        )
+        if self.rewarded and lesson.reward:
+            return self_critical_loss(self.run, batch, self.rewards[lesson.reward])
         return self.run(batch, progress=progress, return_count=True)
 
     @cached_property

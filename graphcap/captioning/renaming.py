@@ -12,11 +12,12 @@ import torch
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import NAMED_FIELDS, SceneGraph
 from graphcap.graph.unseen import Unseen
-from graphcap.text.forms import NUMBER_WORDS, PREPOSITIONS, predicate_forms
+from graphcap.text.forms import PREPOSITIONS, attribute_forms, noun_forms, predicate_forms
 
 _INVENTED_SHARE, _RARE_SHARE = 0.4, 0.05
 _RARE_LETTERS = "0123456789çéñöłșяλ"
 _TRIES = 4
+_FORMS = {"objects": noun_forms, "predicates": predicate_forms, "attributes": attribute_forms}
 
 
 def renamed(
@@ -36,7 +37,7 @@ def renamed(
     for field, kind in NAMED_FIELDS.items():
         known, indices = getattr(graph.names, kind), graph[field].tolist()
         names, keys, new = list(known), list(zip(owners[field].tolist(), indices, strict=True)), {}
-        forms = predicate_forms if kind == "predicates" else _one_form
+        forms = _FORMS[kind]
         for owner, index in [key for key in dict.fromkeys(keys) if draw.random() < rate]:
             # Common labels and rare ones alike.
             others = (draw.choice(draw.choice([indices, range(len(known))])) for _ in range(_TRIES))
@@ -52,10 +53,6 @@ def renamed(
         fields[field] = graph[field].new_tensor([new.get(key, key[1]) for key in keys])
         lists.append(tuple(names))
     return graph.replace(Labels(lists[0], lists[1], lists[2]), **fields), captions
-
-
-def _one_form(label: str) -> tuple[str]:
-    return (NUMBER_WORDS.get(label, label),)
 
 
 def _shape(label: str) -> tuple[bool, ...]:

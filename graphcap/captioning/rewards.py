@@ -35,14 +35,15 @@ class Reward:
 
     Args:
         metric: As `loss.reward` takes it, such as "cider+0.5*faithfulness".
-        corpus: Each training image's references, for CIDEr-D's document frequencies.
+        corpus: Each training image's references, for CIDEr-D's document frequencies. Or another
+            reward's `frequencies`.
         max_words: A longer sample was cut off, and has no end.
     """
 
     def __init__(
         self,
         metric: Any,
-        corpus: Sequence[Sequence[str]] = (),
+        corpus: Sequence[Sequence[str]] | Frequencies = (),
         *,
         tokenizer: Tokenizer = DEFAULT_TOKENIZER,
         max_words: int = 20,
@@ -54,7 +55,9 @@ class Reward:
                 "step. Set loss.reward to another metric."
             )
         self.function, self.frequencies = self.metric.reward, None
-        if "cider" in self.metric.rows:
+        if isinstance(corpus, Frequencies):
+            self.frequencies = corpus
+        elif "cider" in self.metric.rows:
             if not corpus:
                 raise GraphcapError('Give CIDEr-D the training captions: Reward("cider", corpus).')
             table = DocumentFrequencies.of([list(map(self._ended, own)) for own in corpus])

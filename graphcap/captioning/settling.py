@@ -1,6 +1,7 @@
 """What a new captioner takes from its training data, and what it then needs of any data."""
 
 import logging
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -9,15 +10,18 @@ from torch import Tensor
 
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.embedding import NodeInput
+from graphcap.concepts.run import ConceptRun
 from graphcap.data.store import Store
 from graphcap.data.word_counts import count_words
 from graphcap.decoders.registry import DECODERS
-from graphcap.graph.labels import UNLABELLED, Labels
+from graphcap.graph.labels import UNLABELLED, Labels, distinct
 from graphcap.runs.base import require, require_features
-from graphcap.runs.folder import RunManifest
+from graphcap.runs.folder import RunManifest, run_folder
 from graphcap.runs.names import names_in
+from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import GraphcapError
 from graphcap.text.fit import fitting_limit
+from graphcap.text.forms import NUMBER_WORDS, predicate_forms
 from graphcap.text.pieces import PieceVocabulary
 from graphcap.text.tokenizer import get_tokenizer
 from graphcap.text.vocabulary import END, Vocabulary
@@ -52,12 +56,17 @@ def settle(config: CaptioningConfig, store: Store, indices: np.ndarray) -> Start
     _settle_inputs(config, store, examples)
     _settle_pruning(config, store, examples)
     names = names_in(store, examples, config.nodes.min_count)
-    _settle_copying(config, names)
     manifest = RunManifest(
         task=config.task, data=store.manifest.digest, recipe=store.manifest.recipe
     )
+    if config.mix:
+        concepts = run_folder(config.mix.concepts, "concepts").resolve()
+        recipe = Recipe.recorded(manifest.recipe, store.root).with_concepts(concepts)
+        manifest.recipe, names = recipe.model_dump(), _with_concepts(names, concepts)
+    _settle_copying(config, names)
     reads_features = "features" in (config.nodes.inputs or ())
-    check_graphs(config, store, examples, config.uses_relations(len(names.predicates) > 1))
+    uses_relations = config.uses_relations(len(names.predicates) > 1)
+    check_graphs(config, store, examples, uses_relations and config.needs_relations is not False)
     if reads_features:
         require_features(store, examples, config.allow_missing)
         manifest.extractor = store.manifest.extractor
@@ -75,6 +84,13 @@ def settle(config: CaptioningConfig, store: Store, indices: np.ndarray) -> Start
     prior = torch.from_numpy(1 + vocabulary.count(counts.words))
     prior[END] += captions
     return Start(manifest, names, vocabulary.words, prior, examples)
+
+
+def _with_concepts(names: Labels, concepts: Path) -> Labels:
+    """With a concept run's labels, in the forms that people write too."""
+    known = ConceptRun.load(concepts, "cpu", weights=False).names
+    verbs = distinct(form for name in known.predicates[1:] for form in predicate_forms(name)[:3])
+    return Labels.union([names, known, Labels((), verbs, tuple(NUMBER_WORDS.values()))])
 
 
 def _settle_copying(config: CaptioningConfig, names: Labels) -> None:

@@ -11,7 +11,7 @@ from graphcap.graph.edge_as_node import ROLES
 from graphcap.graph.indexing import ranges
 from graphcap.graph.labels import UNKNOWN, UNLABELLED
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.text.forms import NUMBER_WORDS, predicate_forms
+from graphcap.text.forms import attribute_forms, noun_forms, predicate_forms
 from graphcap.text.vocabulary import Vocabulary
 
 _OBJECT, _PREDICATE, _ATTRIBUTE = range(len(ROLES))  # As `node_type` has them.
@@ -65,7 +65,7 @@ class SourceReader:
     def _spell(self, label: str, kind: int) -> Spelling:
         text = label.lower().replace("_", " ")
         spelling: Spelling = []
-        forms = predicate_forms(text) if kind == _PREDICATE else (NUMBER_WORDS.get(text, text),)
+        forms = (noun_forms, predicate_forms, attribute_forms)[kind](text)
         for number, form in enumerate(forms):
             tokens = self.vocabulary.tokens(form)[:_LONGEST_LABEL]
             lengths = [length for _, length in self.vocabulary.spans(tokens)]

@@ -1,5 +1,6 @@
 """A detector that graphcap trained."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
 from graphcap.detection.config import DetectionConfig
 from graphcap.detection.model import FasterRCNN
+from graphcap.graph.labels import UNKNOWN, UNLABELLED
 from graphcap.metrics.precision import mean_average_precision
 from graphcap.runs.base import Run
 from graphcap.runs.folder import WEIGHTS_FILE, is_run
@@ -19,6 +21,7 @@ from graphcap.vision.config import DetectorConfig
 from graphcap.vision.detection import Detector
 from graphcap.vision.hugging_face import HuggingFaceDetector
 from graphcap.vision.libraries import format_1_stage
+from graphcap.vision.open_vocabulary import OpenVocabularyDetector, is_open_vocabulary
 from graphcap.vision.photos import load_photo
 
 
@@ -59,7 +62,20 @@ class DetectionRun(Run[DetectionConfig, FasterRCNN]):
         return {"map_50": mean_average_precision(map_shared(work, indices))}
 
 
-def load_detector(config: DetectorConfig, device: torch.device) -> Detector:
-    if is_run(Path(config.model)):
+def load_detector(
+    config: DetectorConfig, device: torch.device, labels: Sequence[str] = ()
+) -> Detector:
+    """An open-vocabulary detector looks for the `labels`, unless the config has prompts."""
+    is_ours = is_run(Path(config.model))
+    if not is_ours and is_open_vocabulary(config.model):
+        if not (prompts := config.prompts or [n for n in labels if n not in (UNKNOWN, UNLABELLED)]):
+            raise GraphcapError(f'Tell {config.model} what to look for: --prompts "dog, red kite".')
+        return OpenVocabularyDetector(config, prompts, device)
+    if config.prompts:
+        raise GraphcapError(
+            f"{config.model} has fixed classes, and takes no prompts. Add an open-vocabulary "
+            "detector: --detector google/owlvit-base-patch32."
+        )
+    if is_ours:
         return DetectionRun.load(config.model, device).model
     return HuggingFaceDetector(config, device)

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphcap.data.store import Store
 from graphcap.formats.records import COCO
-from graphcap.runs.folder import TRAINED_ON_FILE, is_run, relation_folder
+from graphcap.runs.folder import TRAINED_ON_FILE, is_run, relation_folder, run_folder
 from graphcap.runs.recipe import Recipe
 from graphcap.runs.seen_images import Overlap, find_overlap
 from graphcap.runs.tasks import Measurement
@@ -82,5 +82,7 @@ def _helpers(recipes: Sequence[Recipe]) -> Iterator[tuple[str, Path]]:
     for recipe in recipes:
         if recipe.relations.model:
             yield "relation_model", relation_folder(recipe.relations.model)
+        if recipe.concepts.model:
+            yield "concept_model", run_folder(recipe.concepts.model, "concepts")
         if recipe.detected and is_run(Path(recipe.detector.model)):
             yield "detector", Path(recipe.detector.model)

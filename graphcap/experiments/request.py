@@ -27,6 +27,7 @@ def starting_values(preset: Preset | None, init: Path | None) -> dict[str, Any]:
     if init is None:
         return preset_values(preset or "default")
     values = read_whole_config(init)
+    values.pop("mix", None)  # It needs photos, and is for the data that it was made from.
     if preset is None:
         return values
     return overlay(

@@ -45,9 +45,11 @@ def spatial_class(a: Tensor, b: Tensor) -> Tensor:
 
 
 def spatial_graph(graph: SceneGraph) -> SceneGraph:
-    """The graph's nodes with spatial edges only. A node without a box gets none."""
-    pairs = ordered_pairs(*graph.membership())
+    """The graph's nodes with spatial edges only. Only the objects that have a box get any."""
+    (batch, ptr), has_box = graph.membership(), graph.box.any(-1)
+    (nodes,) = (has_box & (graph.node_type == 0) if graph.names.original else has_box).nonzero().T
+    pairs = nodes[ordered_pairs(batch[nodes], torch.searchsorted(nodes, ptr))]
     chunks = pairs.split(chunk_size(_CHUNK_PAIRS, pairs.device), dim=1)
     classes = torch.cat([spatial_class(*graph.box[chunk]) for chunk in chunks])
-    linked = (classes > 0) & graph.box.any(-1)[pairs].all(0)
+    linked = classes > 0
     return graph.with_edges(pairs[:, linked], classes[linked], SPATIAL_CLASSES)

@@ -19,7 +19,11 @@ from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.runtime.registry import Registry
 
 _PYG = {"pyg": "graphcap.graph.transforms:find_pyg_transform"}
-TRANSFORMS = Registry("transform", {}, _PYG)
+TRANSFORMS = Registry(
+    "transform",
+    {"spatial-edges": ("graphcap.graph.views:Scene", "Adds Yao's spatial edges between objects")},
+    _PYG,
+)
 VIEWS = Registry(
     "view",
     {

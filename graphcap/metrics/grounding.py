@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from graphcap.formats.lists import read_aliases
 from graphcap.graph.labels import UNLABELLED
-from graphcap.text.forms import predicate_forms
+from graphcap.text.forms import plurals, predicate_forms
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER, Tokenizer
 
 SYNONYMS = read_aliases(Path(__file__).with_name("synonyms.txt"))
@@ -16,16 +16,8 @@ SYNONYMS = read_aliases(Path(__file__).with_name("synonyms.txt"))
 SURE = 0.5
 """A detection under this confidence is no evidence that the object is there."""
 
-_IRREGULAR = {"people": "person", "men": "man", "women": "woman", "children": "child"}
-_IRREGULAR |= {"mice": "mouse", "geese": "goose", "knives": "knife", "calves": "calf"}
 # Before another object these describe it: a baby elephant, a passenger train, an orange cat.
 _MODIFIERS = {"baby", "adult", "mother", "passenger", "orange"}
-
-
-def _plurals(word: str) -> list[str]:
-    irregular = [plural for plural, singular in _IRREGULAR.items() if singular == word]
-    ending = "es" if word.endswith(("s", "x", "ch", "sh")) else "s"
-    return [word + ending, *irregular, *([word[:-1] + "ies"] if word.endswith("y") else [])]
 
 
 class ObjectFinder:
@@ -40,7 +32,7 @@ class ObjectFinder:
             tuple(words): name for name in self.kind if (words := tokenizer.tokenize(name))
         }
         for (*start, last), name in list(self.phrases.items()):
-            for plural in _plurals(last):
+            for plural in plurals(last):
                 self.phrases.setdefault((*start, plural), name)
         self.longest = max(map(len, self.phrases), default=0)
 

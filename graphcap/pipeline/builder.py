@@ -1,15 +1,18 @@
-"""From photos to scene graphs: objects, then features, then relations."""
+"""From photos to scene graphs: objects, then features, relations and concepts."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from hashlib import file_digest
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
 from torch import Tensor
 
+from graphcap.concepts.config import FACTS
+from graphcap.concepts.graphs import Keep
+from graphcap.concepts.run import ConceptRun
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.relations.run import RelationRun
 from graphcap.runs.folder import WEIGHTS_FILE, is_run, relation_folder
@@ -30,10 +33,14 @@ class Built(NamedTuple):
 
 
 class GraphBuilder:
-    """Follows a `Recipe`. Each model loads when it is first needed."""
+    """Follows a `Recipe`. Each model loads when it is first needed.
 
-    def __init__(self, recipe: Recipe, device: torch.device) -> None:
-        self.recipe, self.device, self.relations = recipe, device, None
+    Args:
+        labels: What an open-vocabulary detector looks for, without prompts or a concept model.
+    """
+
+    def __init__(self, recipe: Recipe, device: torch.device, labels: Sequence[str] = ()) -> None:
+        self.recipe, self.device, self.labels, self.relations = recipe, device, labels, None
         self._extractors: dict[FeatureConfig, Extractor] = {}
         if recipe.relations.model:
             threshold = recipe.relations.threshold
@@ -65,13 +72,27 @@ class GraphBuilder:
             if given is None and self.relations.audit.mostly_unknown(predicted=True):
                 self.relations.audit.notes(strict=True, predicted=True)  # Refuses the detector.
             graph = related.replace(features=graph.features)
+
+        if self.concepts is not None:
+            is_asked_for = given is None and self.recipe.detector.prompts
+            keep: Keep = "labels" if is_asked_for else "likely" if given is None else "objects"
+            graph = self.concepts.describe(photos, graph, keep)
         return Built(graph, maps)
+
+    @cached_property
+    def concepts(self) -> ConceptRun | None:
+        if not (step := self.recipe.concepts).model:
+            return None
+        kinds = () if step.threshold is None else FACTS
+        changes: dict[str, Any] = {f"thresholds.{kind}": step.threshold for kind in kinds}
+        changes |= {"model.encoder": step.encoder} if step.encoder else {}
+        return ConceptRun.load(step.model, self.device, overrides=changes)
 
     @property
     def needs_photos(self) -> bool:
         """Whether given objects are not enough."""
         reads_pixels = self.relations is not None and self.relations.uses_pixels
-        return reads_pixels or self.recipe.features.kind != "none"
+        return reads_pixels or self.recipe.features.kind != "none" or self.concepts is not None
 
     @cached_property
     def detector(self) -> Detector:
@@ -80,7 +101,10 @@ class GraphBuilder:
     def _load_detector(self, config: DetectorConfig) -> Detector:
         from graphcap.detection.run import load_detector  # torchvision takes a second to import.
 
-        return load_detector(config, self.device)
+        labels = self.labels or (self.relations.names.objects if self.relations else ())
+        return load_detector(
+            config, self.device, self.concepts.classes if self.concepts else labels
+        )
 
     def extractor(self, config: FeatureConfig) -> Extractor:
         """One for all configs that differ only in `union`, or in spelling out a default."""

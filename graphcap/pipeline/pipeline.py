@@ -31,10 +31,13 @@ from graphcap.runtime.isolation import isolated, isolated_steps
 from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.runtime.progress import track
 from graphcap.runtime.settings import Overrides, parse_overrides
+from graphcap.vision.config import SURE
 from graphcap.vision.finder import PhotoFinder
 from graphcap.vision.photos import Photo, load_batches
 
 log = logging.getLogger(__name__)
+
+_STEPS = "detector.", "relations.", "concepts."
 
 
 class _Batch(NamedTuple):
@@ -53,6 +56,8 @@ class PipelineOptions(TypedDict, total=False):
     encoder: Any
     overrides: Overrides
     device: str | None
+    concepts: str | Path | None
+    prompts: str | Sequence[str] | None
 
 
 class Pipeline:
@@ -63,7 +68,9 @@ class Pipeline:
         detector: A Hugging Face detection model or a detector run, in place of the model's own.
         relations: A relation run, or "bundled", in place of the model's own.
         encoder: The `file.py:Class` or `module:Class` that the run was trained with, if any.
-        overrides: Keys of `search`, `pruning`, `detector` and `relations`.
+        overrides: Keys of `search`, `pruning`, `detector`, `relations` and `concepts`.
+        concepts: A concept run, "bundled" or "none", in place of the model's own.
+        prompts: What an open-vocabulary detector looks for, in place of the model's labels.
     """
 
     @isolated()
@@ -75,13 +82,20 @@ class Pipeline:
         encoder: Any = None,
         overrides: Overrides = (),
         device: str | None = None,
+        *,
+        concepts: str | Path | None = None,
+        prompts: str | Sequence[str] | None = None,
     ) -> None:
         changes = parse_overrides(overrides)
-        steps = {k: changes.pop(k) for k in [*changes] if k.startswith(("detector.", "relations."))}
+        changes |= {} if prompts is None else {"detector.prompts": prompts}
+        steps = {key: changes.pop(key) for key in [*changes] if key.startswith(_STEPS)}
         self.model = Ensemble.load(model or BUNDLED, device, encoder, changes)
         detector = detector and detector_model(detector)
         self.recipes = [
-            _photo_recipe(run).changed(steps).with_detector(detector).with_relations(relations)
+            _photo_recipe(run, concepts)
+            .with_detector(detector)
+            .changed(steps)
+            .with_relations(relations)
             for run in self.model.members
         ]
 
@@ -164,12 +178,15 @@ class Pipeline:
     @cached_property
     def builders(self) -> list[GraphBuilder]:
         """One for each member. Members trained on the same data share one, and so its networks."""
-        keys, shared = [], dict[object, Recipe]()
+        keys, shared = [], dict[object, tuple[Recipe, Captioner]]()
         for run, recipe in zip(self.model.members, self.recipes, strict=True):
             keys.append(key := (run.manifest.data, recipe.without_relations()))
             if key not in shared or recipe.relations.model:  # Relations, if any of them reads them.
-                shared[key] = recipe
-        built = {key: GraphBuilder(recipe, self.model.device) for key, recipe in shared.items()}
+                shared[key] = recipe, run
+        built = {
+            key: GraphBuilder(recipe, run.device, run.names.objects)
+            for key, (recipe, run) in shared.items()
+        }
         return [built[key] for key in keys]
 
     @isolated()
@@ -292,6 +309,8 @@ class Pipeline:
         if (example := next(boxed, None)) is None:
             return batch
         relations = self.builders[member].relations
+        if relations is None and not self.model.members[member].needs_relations:
+            return batch
         if relations is None or relations.uses_pixels:
             raise GraphcapError(
                 f"This model reads relations, and image {example.image_id} has none "
@@ -318,12 +337,13 @@ class Pipeline:
                     )
 
 
-def _photo_recipe(run: Captioner) -> Recipe:
+def _photo_recipe(run: Captioner, concepts: str | Path | None) -> Recipe:
     """The run's recipe, with steps for what its store had annotated, and none that it ignores."""
-    recipe, changes = run.recipe, dict[str, Any]({"features.union": False})
+    recipe, changes = run.recipe.with_concepts(concepts), dict[str, Any]({"features.union": False})
     if not recipe.detected:
-        changes["detector.min_score"] = run.config.pruning.min_score or 0.0
-    if run.uses_relations and recipe.relations.model is None:
+        has_concepts = recipe.concepts.model or run.recipe.concepts.model
+        changes["detector.min_score"] = SURE if has_concepts else run.config.pruning.min_score or 0
+    if run.needs_relations and not (recipe.relations.model or recipe.concepts.model):
         changes["relations.model"] = "bundled"
     if run.manifest.extractor is None:
         changes["features.kind"] = "none"

@@ -65,7 +65,7 @@ class Collection:
             cleaner.keep_commonest(join.raw_records(training))
         if self._keeps_boxes:
             cleaner.check_remains("objects", self._graphs(lambda part: not part.has_regions))
-            if not config.relations.model:
+            if not (config.relations.model or config.concepts.model):
                 cleaner.check_remains("predicates", self._graphs(lambda part: part.has_relations))
             if config.attributes.list:
                 cleaner.check_remains("attributes", self._graphs(lambda part: True))

@@ -7,7 +7,7 @@ from pydantic import Field
 from graphcap.data.cleaning import LabelCut
 from graphcap.data.splits import SplitConfig
 from graphcap.formats.records import BoxFrame
-from graphcap.runs.recipe import RelationStep
+from graphcap.runs.recipe import ConceptStep, RelationStep
 from graphcap.runtime.settings import Settings
 from graphcap.vision.config import DetectorConfig, FeatureConfig
 
@@ -41,6 +41,7 @@ class PrepareConfig(Settings):
     detector: DetectorConfig = Field(default_factory=DetectorConfig)
     features: FeatureConfig = Field(default_factory=FeatureConfig)
     relations: RelationStep = Field(default_factory=RelationStep)
+    concepts: ConceptStep = Field(default_factory=ConceptStep)
     parse: ParseStep = Field(default_factory=ParseStep)
     features_name: str = "bottom-up"
     """What made the features that come from files. A run accepts only features of its own name."""
@@ -52,5 +53,6 @@ class PrepareConfig(Settings):
     @property
     def files(self) -> list[str | None]:
         """The settings that may name a file or a folder."""
-        models = self.detector.model, self.relations.model, self.parse.model, self.features.backbone
+        steps = self.detector, self.relations, self.concepts, self.parse
+        models = *(step.model for step in steps), self.features.backbone
         return [*models, *(name for cut in self.cuts for name in (cut.aliases, cut.list))]

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import Image
 
 from graphcap.data.graphs import objects_of, records_to_batch, relations_of
 from graphcap.data.store import Annotation
 from graphcap.formats.file_names import unescape_path
-from graphcap.formats.records import NO_BOX, ImageRecord
+from graphcap.formats.records import NO_BOX, ImageRecord, Object
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.pipeline.builder import GraphBuilder
@@ -39,6 +40,7 @@ class Extraction:
     def __init__(self, folder: Path, recipe: Recipe, fingerprint: str, device: str | None) -> None:
         self.builder = builder = GraphBuilder(recipe, pick_device(device))
         self.recipe = recipe.with_relations(builder.relations.folder if builder.relations else None)
+        self.recipe = self.recipe.with_concepts(builder.concepts and builder.concepts.folder)
         self.extractor = None if recipe.features.kind == "none" else builder.extractor_name
         self.detects = recipe.replaces_objects
         self.reads_photos = self.detects or builder.needs_photos
@@ -54,9 +56,10 @@ class Extraction:
         Predicted relations are added to `annotations`.
         """
         journal, relations = self.journal, self.builder.relations
-        if relations:
+        if runs := list(filter(None, [relations, self.builder.concepts])):
             self.predicted_by = (len(annotations),)
-            annotations.append(Annotation("predicted", None, list(relations.names.predicates[1:])))
+            predicates = Labels.union(run.names for run in runs).predicates[1:]
+            annotations.append(Annotation("predicted", None, list(predicates)))
         if len(journal):
             log.info(f"Resuming after {len(journal):,} images.")
         share = islice(records, self.rank + len(journal) * self.processes, None, self.processes)
@@ -98,6 +101,9 @@ class Extraction:
             if self.detects:
                 for record, objects in zip(part, objects_of(graphs, part), strict=True):
                     record.objects = objects
+            elif self.builder.concepts:
+                for record, objects in zip(part, objects_of(graphs, part), strict=True):
+                    _extend(record, objects)
             if self.extractor:
                 features = graphs.features.split(graphs.ptr.diff().tolist())
                 for record, own in zip(part, features, strict=True):
@@ -105,9 +111,11 @@ class Extraction:
             if maps is not None:
                 for record, own in zip(part, maps, strict=True):
                     record.feature_map = own.numpy()
-            if self.builder.relations:
+            if self.builder.relations or self.builder.concepts:
                 for record, relations in zip(part, relations_of(graphs), strict=True):
-                    record.relations = (record.relations or []) + relations
+                    # A relation model leaves only its own in the graph, and a concept model all.
+                    others = record.relations if self.builder.relations else None
+                    record.relations = (others or []) + relations
                     record.annotated_by += self.predicted_by
 
     def _with_photos(
@@ -153,6 +161,16 @@ class Extraction:
         if self.detects:
             tally["objects replaced: by detections or grid cells"] += len(record.objects or ())
             record.objects = None
+
+
+def _extend(record: ImageRecord, objects: list[Object]) -> None:
+    """The record's objects as a concept model described them, and then those that it added."""
+    given = record.objects or []
+    for old, new in zip(given, objects, strict=False):
+        new.box, new.ids, new.score, new.feature_row = old.box, old.ids, old.score, old.feature_row
+    if record.features is not None:
+        record.features = np.pad(record.features, [(0, len(objects) - len(given)), (0, 0)])
+    record.objects = objects
 
 
 def check_labels(model: str, labels: set[str], count: Callable[[], Counter[str]]) -> None:

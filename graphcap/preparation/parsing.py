@@ -12,9 +12,9 @@ from graphcap.data.store import Annotation
 from graphcap.formats.records import ITEM, ImageRecord, image_of_item, item_name
 from graphcap.graph.labels import UNLABELLED
 from graphcap.parsing.parser import Parser
+from graphcap.parsing.tying import set_parsed_graph
 from graphcap.preparation.config import ParseStep
 from graphcap.preparation.journal import Journal
-from graphcap.preparation.tying import set_parsed_graph
 from graphcap.runtime.progress import progress_bar
 
 log = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 import logging
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -71,6 +71,8 @@ def prepare(
     parser: str | Path | None = None,
     relations: str | Path | None = None,
     detector: str | Path | None = None,
+    concepts: str | Path | None = None,
+    prompts: str | Sequence[str] | None = None,
     preset: str | Path | None = None,
     overrides: Overrides = (),
     overwrite: bool = False,
@@ -92,11 +94,15 @@ def prepare(
         parser: The run that parses them. By default, the bundled one.
         relations: A relation run, or "bundled", whose predictions become the edges.
         detector: A Hugging Face model or a detector run, whose detections become the objects.
+        concepts: A concept run, or "bundled", which adds names, places, attributes and relations.
+        prompts: What an open-vocabulary detector looks for.
     """
     changes = ({"boxes": "detected"} if detector else {}) | parse_overrides(overrides)
     flags = {"parse.graphs": parse, "parse.model": parser, "relations.model": relations}
     flags["detector.model"] = detector and detector_model(detector)
+    flags["concepts.model"] = None if concepts == "none" else concepts
     changes |= {key: str(value) for key, value in flags.items() if value}
+    changes |= {} if prompts is None else {"detector.prompts": prompts}
     config = PrepareConfig.resolve(load_preset(preset, "prepare") if preset else {}, changes)
     if parser and not config.parse.graphs:
         raise GraphcapError("--parser does nothing alone. Add --parse each or --parse merged.")

@@ -6,6 +6,7 @@ from graphcap.data.store import Store
 from graphcap.preparation.config import PrepareConfig
 from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import GraphcapError
+from graphcap.vision.config import SURE
 
 
 def inherited_recipe(stores: Sequence[Store]) -> Recipe | None:
@@ -27,16 +28,21 @@ def steps_to_run(
     """Photos bring features of boxes, and objects too where the files have none."""
     features, asked = config.features, bool(config.features.model_fields_set)
     detected = config.boxes == "detected" or (has_photos and not has_objects)
+    concepts = config.concepts.model
+    if config.detector.prompts and not detected:
+        raise GraphcapError("Prompts need a detector: --detector google/owlvit-base-patch32.")
     if not has_photos:
-        if detected or (asked and features.kind != "none"):
-            raise GraphcapError("Detections and features come from photos. Add --images FOLDER.")
+        if detected or concepts or (asked and features.kind != "none"):
+            raise GraphcapError(
+                "Detections, concepts and features come from photos. Add --images FOLDER."
+            )
         features = features.model_copy(update={"kind": "none"})
     elif not (detected or has_boxes or asked):
         features = features.model_copy(update={"kind": "none"})
     elif has_features and not asked:
         # A store's features are completed by its own extractor. Those from files stay as they are.
         features = (earlier or Recipe()).features
-    if not (detected or features.kind != "none" or config.relations.model):
+    if not (detected or features.kind != "none" or config.relations.model or concepts):
         return None
     needs_boxes = features.kind == "regions" or (config.relations.model and features.kind != "grid")
     if needs_boxes and not (detected or has_boxes):
@@ -46,6 +52,8 @@ def steps_to_run(
         )
     reuses_detector = earlier and not detected and not config.detector.model_fields_set
     detector = earlier.detector if earlier and reuses_detector else config.detector
+    if detected and concepts and "min_score" not in detector.model_fields_set:
+        detector = detector.model_copy(update={"min_score": SURE})
     if detected and detector.min_score and detector.drop_duplicates is None:
         # A threshold asks for the photo's objects. Without one, the papers' regions are wanted.
         detector = detector.model_copy(update={"drop_duplicates": True})
@@ -54,4 +62,5 @@ def steps_to_run(
         detector=detector,
         features=features,
         relations=config.relations,
+        concepts=config.concepts,
     )

@@ -7,13 +7,14 @@ from typing import Any
 
 from graphcap.runs import folder as files
 from graphcap.runs.plug_ins import flag
-from graphcap.runs.tasks import DETECTION, RELATIONS
+from graphcap.runs.tasks import CONCEPTS, DETECTION, RELATIONS
 from graphcap.runtime.outputs import CARD_FILE, CARD_MARK, CODE_FOLDER
 
 _CAPTIONER = "captioner", "image-to-text", "caption photo.jpg --model"
 _KINDS = {
     RELATIONS: ("relation model", "graph-ml", "detect photo.jpg --relations"),
     DETECTION: ("detector", "object-detection", "detect photo.jpg --detector"),
+    CONCEPTS: ("concept model", "image-to-text", "detect photo.jpg --concepts"),
     "parsing": ("parser", "graph-ml", 'parse "a dog on a sofa" --model'),
 }
 _CARD = """\

@@ -13,7 +13,7 @@ from msgspec import Struct
 from graphcap import __version__
 from graphcap.data.store import read_versioned
 from graphcap.runs.hub import NotOnHub, cached_file, download_run, hub_id
-from graphcap.runs.recipe import RELATIONS_FOLDER, Recipe
+from graphcap.runs.recipe import CONCEPTS_FOLDER, RELATIONS_FOLDER, Recipe
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import EVENTS_SUFFIX, RUN, own_files, recover, write_json
 
@@ -30,6 +30,10 @@ TRAINED_ON_FILE = "trained_on.json"
 MEMBERS_FOLDER = "members"
 
 BUNDLED = Path(__file__).parents[1] / "pretrained" / "coco"
+_BUNDLED_BY_TASK: dict[str | None, Path] = {
+    "parsing": BUNDLED.with_name("parser"),
+    "relations": BUNDLED.with_name("relations"),
+}
 
 
 def _versions() -> dict[str, str]:
@@ -57,15 +61,16 @@ def member_folder(folder: Path, place: int) -> Path:
 def run_folder(run: str | Path, task: str | None = None) -> Path:
     """The folder that a run's name stands for: a path, "bundled" or an id on the Hugging Face hub.
 
-    With the `task` "relations", a captioner stands for the relation model that it carries.
+    With the `task` "relations" or "concepts", a captioner stands for the one that it carries.
     """
     folder = Path(run)
     if str(run) == "bundled" and not is_run(folder):
-        folder = BUNDLED.with_name("parser") if task == "parsing" else BUNDLED
+        folder = _BUNDLED_BY_TASK.get(task, BUNDLED)
     elif named := hub_id(run):
         folder = download_run(*named)
-    carried = folder / RELATIONS_FOLDER
-    return carried if task == "relations" and _is_captioner(folder) and is_run(carried) else folder
+    if task in (RELATIONS_FOLDER, CONCEPTS_FOLDER) and is_run(folder / task):
+        return folder / task if _is_captioner(folder) else folder
+    return folder
 
 
 def _is_captioner(folder: Path) -> bool:

@@ -9,7 +9,7 @@ from pydantic import ConfigDict, Field
 from graphcap.runtime.settings import Overrides, Settings
 from graphcap.vision.config import DetectorConfig, FeatureConfig
 
-DETECTOR_FOLDER, RELATIONS_FOLDER = "detector", "relations"
+DETECTOR_FOLDER, RELATIONS_FOLDER, CONCEPTS_FOLDER = "detector", "relations", "concepts"
 
 
 class RelationStep(Settings):
@@ -21,6 +21,17 @@ class RelationStep(Settings):
     """In place of the run's own `edges.threshold`."""
 
 
+class ConceptStep(Settings):
+    model_config = ConfigDict(frozen=True)
+
+    model: str | None = None
+    """A concept run, or `bundled`."""
+    threshold: float | None = Field(default=None, ge=0, le=1)
+    """In place of the run's own thresholds for objects, attributes and relations."""
+    encoder: str | None = None
+    """A folder with a copy of the run's `model.encoder`, for a machine without a network."""
+
+
 class Recipe(Settings):
     model_config = ConfigDict(frozen=True)
 
@@ -29,6 +40,7 @@ class Recipe(Settings):
     detector: DetectorConfig = Field(default_factory=DetectorConfig)
     features: FeatureConfig = Field(default_factory=lambda: FeatureConfig(kind="none"))
     relations: RelationStep = Field(default_factory=RelationStep)
+    concepts: ConceptStep = Field(default_factory=ConceptStep)
 
     @classmethod
     def recorded(cls, record: Mapping[str, Any] | None, folder: Path | None) -> Self:
@@ -49,7 +61,8 @@ class Recipe(Settings):
     @property
     def models(self) -> dict[str, str | None]:
         """Each step's model, by the folder in which a store or run would carry a copy of it."""
-        return {DETECTOR_FOLDER: self.detector.model, RELATIONS_FOLDER: self.relations.model}
+        steps = DETECTOR_FOLDER, RELATIONS_FOLDER, CONCEPTS_FOLDER
+        return {step: getattr(self, step).model for step in steps}
 
     @property
     def carried(self) -> list[str]:
@@ -67,12 +80,19 @@ class Recipe(Settings):
         return self.changed({f"{step}.model": str(copy) for step, copy in copies.items()})
 
     def with_detector(self, model: str | Path | None) -> Self:
-        """With another detector, if one is given."""
-        return self.changed({"detector.model": str(model)}) if model else self
+        """With another detector, if one is given, and then without the earlier one's prompts."""
+        if model and str(model) != self.detector.model:
+            return self.changed({"detector.model": str(model), "detector.prompts": None})
+        return self
 
     def with_relations(self, model: str | Path | None) -> Self:
         """With another relation model, if one is given."""
         return self.changed({"relations.model": str(model)}) if model else self
+
+    def with_concepts(self, model: str | Path | None) -> Self:
+        """With another concept model, if one is given, or with none for "none"."""
+        chosen = None if model == "none" else str(model)
+        return self.changed({"concepts.model": chosen}) if model else self
 
     def without_relations(self) -> Self:
         return self.model_copy(update={"relations": RelationStep()})
@@ -92,4 +112,5 @@ class Recipe(Settings):
             detector=later.detector.model_copy(update=kept),
             features=self.features if later.features.kind == "none" else later.features,
             relations=later.relations if later.relations.model else self.relations,
+            concepts=later.concepts if later.concepts.model else self.concepts,
         )

@@ -11,7 +11,7 @@ from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import unknown_name
 
 CAPTIONING, FUSION, RELATIONS, DETECTION = "captioning", "late-fusion", "relations", "detection"
-PARSING = "parsing"
+PARSING, CONCEPTS = "parsing", "concepts"
 
 
 class Task(NamedTuple):
@@ -52,6 +52,13 @@ TASKS = {
         "objective": "detection.objective:DetectionObjective",
         "train": "experiments.training:train_model",
         "evaluate": "detection.evaluation:evaluate_detector",
+    },
+    CONCEPTS: {
+        "config": "concepts.config:ConceptConfig",
+        "run": "concepts.run:ConceptRun",
+        "objective": "concepts.objective:ConceptObjective",
+        "train": "experiments.training:train_model",
+        "evaluate": "concepts.evaluation:evaluate_concepts",
     },
     PARSING: {
         "config": "parsing.config:ParsingConfig",

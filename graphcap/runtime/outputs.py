@@ -33,7 +33,7 @@ class Layout(NamedTuple):
 EVENTS_FOLDER, EVENTS_SUFFIX = "tensorboard", ".graphcap"
 CARD_FILE, CARD_MARK, CODE_FOLDER = "README.md", "library_name: graphcap", "code"
 
-_STEPS = ("detector", "relations")
+_STEPS = ("detector", "relations", "concepts")
 STORE = Layout("store.json", ("images.arrow", "features.f16", "maps.f16"), _STEPS)
 RUN = Layout(
     "run.json",
@@ -142,8 +142,9 @@ def own_files(folder: Path, layout: Layout) -> list[Path]:
             config = tomllib.loads((folder / "config.toml").read_text(encoding="utf-8-sig"))
             parts = [folder / "members" / str(n) for n in range(len(config["members"]))]
         else:
-            recipe = manifest["recipe"]
-            parts = [folder / step for step in _STEPS if step in dict(recipe[step]).values()]
+            recipe = dict(manifest["recipe"])
+            steps = (step for step in _STEPS if step in dict(recipe.get(step, ())).values())
+            parts = [folder / step for step in steps]
     files += folder.glob(f"{EVENTS_FOLDER}/*{EVENTS_SUFFIX}")
     card = folder / CARD_FILE
     if layout is EXPORT and card.is_file() and CARD_MARK.encode() in card.read_bytes():

@@ -1,12 +1,27 @@
 """Settings of the detectors and the feature extractor."""
 
-from typing import ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import ConfigDict, Field
+from pydantic import BeforeValidator, ConfigDict, Field
 
-from graphcap.runtime.settings import Precision, Settings
+from graphcap.graph.labels import clean_name, distinct
+from graphcap.runtime.settings import Precision, Settings, split_list
 
 USUAL_SIZE = 448
+SURE = 0.7
+"""A concept model takes no detection under this confidence for what a caption names."""
+
+
+def _words(value: Any) -> Any:
+    """A shell strips the quotes from `[kite, red balloon]`, and a flag has no brackets."""
+    words = split_list(value.strip("[]")) if isinstance(value, str) else value
+    is_text = isinstance(words, list | tuple) and all(isinstance(word, str) for word in words)
+    return distinct(filter(None, map(clean_name, words))) if is_text else words
+
+
+Prompts = Annotated[
+    tuple[str, ...], BeforeValidator(_words), Field(min_length=1, max_length=10_000)
+]
 
 
 class DetectorConfig(Settings):
@@ -14,6 +29,8 @@ class DetectorConfig(Settings):
 
     model: str = "facebook/detr-resnet-50"
     """A Hugging Face detection model, a folder that holds one, or a detector run."""
+    prompts: Prompts | None = None
+    """What an open-vocabulary detector looks for. By default, the labels of the run."""
     min_score: float = Field(default=0.0, ge=0, le=1)
     """Less confident objects are dropped."""
     max_objects: int = Field(default=36, ge=1, le=1000)

@@ -6,18 +6,12 @@ import pytest
 import torch
 
 from graphcap import score
-from graphcap.encoders.text_model import MINILM
 from graphcap.metrics import faithfulness, graph_f1, graph_soft
-from graphcap.vision.hub import is_local
 
 CAPTIONS = ["A lady is feeding a tall giraffe.", "a tall giraffe feeding a woman", "a bus", ""]
 
 
-def test_a_true_caption_beats_a_reversed_an_unrelated_and_an_empty_one():
-    try:
-        is_local(MINILM, "model.safetensors")
-    except OSError:
-        pytest.skip("MiniLM cannot be downloaded")
+def test_a_true_caption_beats_a_reversed_an_unrelated_and_an_empty_one(minilm):
     references, state = [["a woman feeds a tall giraffe"]] * 4, torch.get_rng_state()
     graphs = ["(woman, feed, giraffe), (giraffe, is, tall)"] * 4
     assert graph_f1(CAPTIONS, references) == pytest.approx([100, 75, 0, 0])

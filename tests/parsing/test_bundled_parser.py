@@ -3,10 +3,8 @@
 import pytest
 
 from graphcap import Parser
-from graphcap.encoders.text_model import MINILM
 from graphcap.graph.notation import read_notation
 from graphcap.parsing.scoring import tuples
-from graphcap.vision.hub import is_local
 
 GRAPHS = {
     "Two women are feeding a tall giraffe at the zoo.": "(women, feed, giraffe) (women, at, zoo) "
@@ -21,11 +19,7 @@ GRAPHS = {
 
 
 @pytest.mark.parametrize("precision", ["auto", "fp32"])
-def test_it_parses_captions(precision):
-    try:
-        is_local(MINILM, "model.safetensors")
-    except OSError:
-        pytest.skip("MiniLM cannot be downloaded")
+def test_it_parses_captions(minilm, precision):
     parser = Parser.load("bundled", "cpu", overrides={"model.precision": precision})
     parses = parser.facts(list(GRAPHS))
     assert [*map(tuples, parses)] == [tuples(read_notation(text)) for text in GRAPHS.values()]

@@ -11,8 +11,8 @@ from graphcap import GraphcapError, SceneGraph, prepare
 from graphcap.data.store import Store
 from graphcap.formats.records import BARE, NO_BOX, ImageRecord, Object, Relation
 from graphcap.graph.notation import PlainGraph, read_notation
+from graphcap.parsing.tying import set_parsed_graph
 from graphcap.preparation import parsing
-from graphcap.preparation.tying import set_parsed_graph
 
 
 class Reader:

@@ -17,7 +17,10 @@ DETECTING = {"detector.size": 64, "detector.min_score": 0, "pruning.min_score": 
 
 
 def presets(*tasks):
-    return [name for name, task in TASKS.items() if task in tasks]
+    """Those with a mix need a concept model, and are tested beside it."""
+    return [
+        name for name, task in TASKS.items() if task in tasks and "mix" not in load_preset(name)
+    ]
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from graphcap.formats.records import NO_BOX, Box, ImageRecord, Object, Relation
 from graphcap.graph.notation import PlainGraph
-from graphcap.preparation.things import Fact, Nouns, Thing, find_things
+from graphcap.parsing.things import Fact, Nouns, Thing, find_things
 
 Ties = dict[Thing, list[int]]
 """Each thing's positions among the boxes, or among the nodes."""
@@ -28,7 +28,7 @@ def set_parsed_graph(
     boxes = record.objects or []
     nouns = Nouns(item.label for item in boxes)
     things, facts = find_things(parses, nouns)
-    ties = _tie(things, facts, boxes, nouns)
+    ties = tie(things, facts, boxes, nouns)
     named = sorted({place for places in ties.values() for place in places})
     if keep_given:
         nodes = list(map(replace, boxes))
@@ -55,7 +55,7 @@ def set_parsed_graph(
     ]
 
 
-def _tie(things: list[Thing], facts: list[Fact], boxes: Sequence[Object], nouns: Nouns) -> Ties:
+def tie(things: list[Thing], facts: list[Fact], boxes: Sequence[Object], nouns: Nouns) -> Ties:
     """Single things choose before groups, and those with few boxes to choose from first."""
     kinds = [nouns[item.label] for item in boxes]
     choices = {

@@ -11,12 +11,17 @@ from typing import NamedTuple
 from graphcap.formats.lists import read_aliases
 from graphcap.graph.notation import PlainGraph
 from graphcap.metrics.grounding import ObjectFinder
+from graphcap.metrics.wordnet import singular
 from graphcap.text.tokenizer import DEFAULT_TOKENIZER
 
-_tokenize = DEFAULT_TOKENIZER.tokenize
+_tokenize, _singular = DEFAULT_TOKENIZER.tokenize, lru_cache(1 << 16)(singular)
 _MALE = {"man", "boy", "guy", "father", "groom"}
 _FEMALE = {"woman", "girl", "lady", "mother", "bride"}
 _COUNTS = {str(count): count for count in range(1, 21)}  # A larger number is a name: bus 42.
+
+
+def is_amount(attribute: str) -> bool:
+    return attribute in _COUNTS or attribute.endswith(" of")
 
 
 class Noun(NamedTuple):
@@ -25,6 +30,11 @@ class Noun(NamedTuple):
     singular: str
     kind: str | None = None
     is_plural: bool = False
+
+    @property
+    def sort(self) -> str:
+        """Its kind, or else its last word in the singular: tennis courts are courts."""
+        return self.kind or _singular(self.singular.rpartition(" ")[2])
 
     def contradicts(self, other: "Noun") -> bool:
         heads = {noun.singular.rpartition(" ")[2] for noun in (self, other)}
@@ -91,7 +101,7 @@ class Thing:
     @property
     def qualities(self) -> list[str]:
         """The attributes of each member of a group: not its count, nor "group of"."""
-        return [n for n in self.attributes if n not in _COUNTS and not n.endswith(" of")]
+        return [name for name in self.attributes if not is_amount(name)]
 
     def may_overlap(self, other: "Thing") -> bool:
         """What one caption names side by side is not the same."""

@@ -1,0 +1,40 @@
+"""Training on several kinds of graph, one kind at each step."""
+
+from random import Random
+
+import numpy as np
+
+from graphcap.captioning.chaining import chained
+from graphcap.captioning.config import Lesson
+from graphcap.captioning.lessons import Lessons
+from graphcap.captioning.model import Captioner
+from graphcap.captioning.renaming import renamed
+from graphcap.concepts.run import ConceptRun
+from graphcap.data.store import Store
+from graphcap.graph.scene_graph import SceneGraph
+from graphcap.runtime.errors import GraphcapError
+
+
+class Mix:
+    """The lessons of a captioner's `mix`, with the concept model of its recipe."""
+
+    def __init__(self, model: Captioner, store: Store, indices: np.ndarray) -> None:
+        assert model.config.mix is not None
+        if not (concepts := model.recipe.concepts.model):
+            raise GraphcapError("This run has no concept model. Train it without --init or a mix.")
+        self.model, self.plan = model, list(model.config.mix.lessons.values())
+        self.lessons = Lessons(store, indices, ConceptRun.load(concepts, model.device))
+        if any(lesson.share and lesson.graphs in ("predicted", "edited") for lesson in self.plan):
+            self.lessons.examples  # noqa: B018  It refuses too few photos before any step.
+
+    def draw(self, indices: np.ndarray, progress: float) -> tuple[Lesson, SceneGraph]:
+        """All processes take the same lesson, so that none waits for a slower one."""
+        draw = Random(f"{self.model.config.train.seed} {progress}")
+        (lesson,) = draw.choices(self.plan, [lesson.share for lesson in self.plan])
+        graph = getattr(self.lessons, lesson.graphs)(indices)
+        if lesson.chaining or lesson.renaming:
+            captions, graph = graph.captions, self.model.accept(graph.replace(captions=None))
+            graph, captions = chained(graph, captions, lesson.chaining)
+            graph, captions = renamed(graph, captions, lesson.renaming)
+            graph.captions = captions
+        return lesson, graph

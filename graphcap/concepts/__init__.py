@@ -1,0 +1,1 @@
+"""The concept model: what people would say of a photo, as a graph on its boxes."""
