@@ -142,24 +142,16 @@ labels() {
     train labels-copying coco-boxes $(settings train.epochs=1 text.copying=true)
 }
 
-bundled() {
+boxes() {
     coco_store
-    train cross-entropy coco-boxes --preset bundled
-    train self-critical coco-boxes --preset bundled-self-critical --init cross-entropy $(settings \
+    train cross-entropy coco-boxes --preset boxes
+    train self-critical coco-boxes --preset boxes-self-critical --init cross-entropy $(settings \
         train.batch_size=64 train.learning_rate=1.5e-4)
-    train continued coco-boxes --preset bundled-self-critical --init self-critical $(settings \
+    train continued coco-boxes --preset boxes-self-critical --init self-critical $(settings \
         train.seed=1 train.epochs=4 train.batch_size=64 train.learning_rate=1e-4 search.length_penalty=1)
     for run in cross-entropy continued; do
         score $run-val $run coco-boxes --split val --output $run-val-captions.json
     done
-}
-
-export_bundled() {
-    [ -d tuned ] || graphcap export continued --out tuned
-    graphcap tune tuned coco-boxes --value 0.5 --value 0.6 --value 0.7 --value 0.8 --value 0.9
-    graphcap export tuned --relations relations --out bundle --overwrite
-    score bundle bundle coco-boxes --output bundle-captions.json
-    score bundle-photos bundle coco-boxes --from-photos --frequencies split --metrics bleu,rouge,cider
 }
 
 study=$(settings nodes.labels=index nodes.channels=128 decoder.embedding=128 decoder.hidden=128 decoder.attention=64 \
@@ -176,6 +168,6 @@ gold_ablation() {
     graphcap ablate v-coco $encoders $study --set train.epochs=4 --out gold-ablation
 }
 
-tables="factual vrd relations detector pixels flickr8k flickr8k_fusion coco labels bundled"
-tables+=" export_bundled ablation gold_ablation"
+tables="factual vrd relations detector pixels flickr8k flickr8k_fusion coco labels boxes"
+tables+=" ablation gold_ablation"
 for table in ${@:-$tables}; do "$table"; done

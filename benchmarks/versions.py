@@ -42,6 +42,8 @@ class Version:
 
     checkout: Path
     scratch: Path
+    model: Path
+    """The earlier checkout's bundled model, which both sides use."""
 
     def python(self, *arguments: object) -> str:
         caches = dict.fromkeys(("XDG_CACHE_HOME", "TORCHINDUCTOR_CACHE_DIR"), str(self.scratch))
@@ -71,15 +73,17 @@ def epoch(version: Version) -> Result:
 
 
 def self_critical(version: Version) -> Result:
-    bundled = version.checkout / "graphcap" / "pretrained" / "coco"
-    recipe = ("--preset", "bundled-self-critical", "--init", bundled, "--set", "train.epochs=1")
+    is_renamed = (version.checkout / "graphcap/presets/boxes-self-critical.toml").exists()
+    preset = "boxes-self-critical" if is_renamed else "bundled-self-critical"
+    recipe = ("--preset", preset, "--init", version.model, "--set", "train.epochs=1")
     seconds = version.time("train", "data", "--out", "run", *recipe)
-    runs = {"val CIDEr-D at the start": bundled, "at the end": version.scratch / "run"}
+    runs = {"val CIDEr-D at the start": version.model, "at the end": version.scratch / "run"}
     return Result(seconds, {name: version.cider(run, "val") for name, run in runs.items()})
 
 
 def caption(version: Version) -> Result:
-    seconds = version.time("caption", "graphs.json", "--output", "captions.json")
+    options = "--model", version.model, "--output", "captions.json"
+    seconds = version.time("caption", "graphs.json", *options)
     written = json.loads((version.scratch / "captions.json").read_bytes())
     return Result(seconds, outputs={str(item["image_id"]): item["caption"] for item in written})
 
@@ -121,11 +125,13 @@ def write_graphs(coco: Path, file: Path, count: int) -> None:
     file.write_text(json.dumps(whole))
 
 
-def run_row(row: str, checkout: Path, stores: Path, coco: Path, graphs: Path) -> Result:
+def run_row(
+    row: str, checkout: Path, stores: Path, coco: Path, graphs: Path, model: Path
+) -> Result:
     """On a copy of the version's own store, so that no row finds what another has cached."""
     work, store = ROWS[row]
     with TemporaryDirectory(dir=stores) as scratch:
-        version = Version(checkout, Path(scratch))
+        version = Version(checkout, Path(scratch), model)
         shutil.copy(graphs, version.scratch / "graphs.json")
         if store:
             if not (stores / store).exists():
@@ -192,17 +198,17 @@ def main(
     elif setup_file.read_text() != setup:
         raise typer.BadParameter(f"{work} was made with {setup_file.read_text()}. Name another.")
 
-    results = {}
+    results, model = {}, before / "graphcap" / "pretrained" / "coco"
     header = LINE.format("Work", "Before", "After", "Ratio", "Checks, before / after")
     typer.echo(header, err=as_json)
     for row in split_list(only):
         kept = work / f"before-{row}.json"
         is_kept = kept.exists() and not both
         if not is_kept:
-            old = run_row(row, before, work / "before-stores", coco, graph_file)
+            old = run_row(row, before, work / "before-stores", coco, graph_file, model)
             kept.write_bytes(msgspec.json.encode(old))
         old = Result(**json.loads(kept.read_bytes()))
-        new = run_row(row, after, work / "after-stores", coco, graph_file)
+        new = run_row(row, after, work / "after-stores", coco, graph_file, model)
         results[row] = compare(old, new) | {"before_is_kept": is_kept}
         note = " (before: from an earlier run)" * is_kept
         typer.echo(_line(row, results[row]) + note, err=as_json)

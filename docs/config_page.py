@@ -32,8 +32,8 @@ SECTIONS: dict[type[Settings], tuple[str, str]] = {
     CaptioningConfig: (
         "Captioners",
         "`caption`, `detect`, `show` and `evaluate` also take the `search`, `pruning`, `detector`, "
-        "`relations` and `concepts` keys. Any other `encoder.KEY` or `decoder.KEY` is an option of that "
-        "[encoder](encoders.md) or [decoder](extending.md#a-decoder).",
+        "`relations` and `concepts` keys. Any other `encoder.KEY` or `decoder.KEY` is an option "
+        "of that [encoder](encoders.md) or [decoder](extending.md#a-decoder).",
     ),
     FusionConfig: ("Late fusion", "It has the `search` keys too. All others go to every member."),
     RelationConfig: ("Relation models", ""),

@@ -11,6 +11,7 @@ def export(
     run: Annotated[Path, Argument(help="A run's folder or hub id, or 'bundled'.")],
     out: Annotated[Path, Option(help="The copy's folder.")],
     relations: Annotated[Path | None, Option(help="A relation run to use on photos.")] = None,
+    overrides: options.Set = None,
     overwrite: options.Overwrite = False,
     as_json: options.Json = False,
 ) -> None:
@@ -18,7 +19,9 @@ def export(
     import graphcap
 
     start_torch()
-    size = graphcap.export(run, out, relations=relations, overwrite=overwrite)
+    size = graphcap.export(
+        run, out, relations=relations, overrides=overrides or (), overwrite=overwrite
+    )
     if as_json:
         printing.print_json({"run": str(out), "bytes": size})
     else:

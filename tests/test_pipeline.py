@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 
 import pytest
 import scene
@@ -8,7 +9,10 @@ from graph_strategies import assert_same
 from PIL import Image
 from toy import DETECTING, TINY, flags, write
 
+from benchmarks.pairs import says
 from graphcap import GraphcapError, Pipeline, SceneGraph, SceneGraphDataset, train
+from graphcap.commands.caption import graph_document
+from graphcap.relations.run import RelationRun
 from graphcap.runs.folder import BUNDLED
 from graphcap.samples import sample_photo
 
@@ -110,25 +114,38 @@ def test_relations_are_predicted_only_for_the_images_that_lack_them(toy, store, 
     assert [r.graph.relations() for r in together] == [r.graph.relations() for r in apart]
 
 
-def test_mostly_unknown_labels_are_an_error_for_the_bundled_model():
+def test_mostly_unknown_labels_are_an_error_for_a_model_of_indices(store, tmp_path):
+    train(store, tmp_path / "run", "boxes", overrides=TINY)
     with pytest.raises(GraphcapError, match="yak"):
-        Pipeline()(SceneGraph.from_names(["yak", "emu", "cup"]))
+        Pipeline(tmp_path / "run")(SceneGraph.from_names(["yak", "emu", "cup"]))
 
 
-def test_the_bundle_is_small_and_describes_a_graph():
-    assert sum(path.stat().st_size for path in BUNDLED.rglob("*")) < 20e6
+def test_the_bundle_is_small_and_takes_any_graph_without_a_download(monkeypatch, caplog):
+    assert sum(path.stat().st_size for path in BUNDLED.parent.rglob("*")) < 40e6
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     boxes = [[0.35, 0.1, 0.6, 0.65], [0.15, 0.3, 0.85, 0.95]]
     pipeline, graph = Pipeline(), SceneGraph.from_names(["person", "horse"], boxes=boxes)
     assert "riding" in pipeline(graph).caption and "horse" in pipeline(graph).caption
-    relations = pipeline.builders[0].relations
-    related = relations.relate(SceneGraph.collate([graph]).to(relations.device), None)
-    assert (0, "ride", 1) in related.relations()
+    for text in ("(wombat, tickle, girl), (wombat, is, mauve)", "(giraffe, feed, woman)"):
+        assert says(pipeline(text).caption, SceneGraph.from_text(text))
+    assert not caplog.text
 
 
-def test_the_whole_chain_on_the_sample_photos(detr):
-    coffee, cat = Pipeline().caption([sample_photo("coffee"), sample_photo("chelsea")])
-    names = coffee.graph.object_names()
-    assert ("cup", "on", "dining table") in [
-        (names[s], p, names[o]) for s, p, o in coffee.graph.relations()
-    ]
-    assert "cup" in coffee.caption and "cat" in cat.caption
+def test_the_bundled_relation_model_relates_boxes():
+    boxes = [[0.35, 0.1, 0.6, 0.65], [0.15, 0.3, 0.85, 0.95]]
+    graph = SceneGraph.collate([SceneGraph.from_names(["person", "horse"], boxes=boxes)])
+    assert (0, "ride", 1) in RelationRun.load("bundled", "cpu").relate(graph, None).relations()
+
+
+def test_the_whole_chain_on_the_sample_photos(detr, tmp_path):
+    photos, pipeline = [sample_photo("coffee"), sample_photo("chelsea")], Pipeline()
+    coffee, cat = pipeline.caption(photos)
+    assert {"cup", "coffee"} <= set(coffee.graph.object_names()) and coffee.graph.num_edges
+    assert "coffee" in coffee.caption and "cat" in cat.caption
+
+    document = graph_document([cat])
+    assert pipeline(write(tmp_path / "same.json", document)).caption == cat.caption
+    document["categories"][0]["name"] = "ocelot"
+    document["annotations"][0]["attributes"] = ["purple"]
+    assert "purple ocelot" in pipeline(write(tmp_path / "edited.json", document)).caption

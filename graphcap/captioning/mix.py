@@ -3,6 +3,7 @@
 from random import Random
 
 import numpy as np
+import torch
 
 from graphcap.captioning.chaining import chained
 from graphcap.captioning.config import Lesson
@@ -11,6 +12,7 @@ from graphcap.captioning.model import Captioner
 from graphcap.captioning.renaming import renamed
 from graphcap.concepts.run import ConceptRun
 from graphcap.data.store import Store
+from graphcap.graph.fields import ATTRIBUTE_FIELDS
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.runtime.errors import GraphcapError
 
@@ -32,9 +34,17 @@ class Mix:
         draw = Random(f"{self.model.config.train.seed} {progress}")
         (lesson,) = draw.choices(self.plan, [lesson.share for lesson in self.plan])
         graph = getattr(self.lessons, lesson.graphs)(indices)
+        if lesson.thinning:
+            graph = _thinned(graph, lesson.thinning)
         if lesson.chaining or lesson.renaming:
             captions, graph = graph.captions, self.model.accept(graph.replace(captions=None))
             graph, captions = chained(graph, captions, lesson.chaining)
             graph, captions = renamed(graph, captions, lesson.renaming)
             graph.captions = captions
         return lesson, graph
+
+
+def _thinned(graph: SceneGraph, share: float) -> SceneGraph:
+    graph = graph.edge_subgraph(torch.rand(graph.num_edges) >= share)
+    kept = torch.rand(len(graph.attribute_node)) >= share
+    return graph.replace(**{key: graph[key][kept] for key in ATTRIBUTE_FIELDS})

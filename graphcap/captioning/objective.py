@@ -113,11 +113,12 @@ class CaptionObjective(Objective[Captioner]):
         return graph
 
     def forward(self, batch: Any, progress: float) -> tuple[Tensor, float]:
-        lesson, batch = (
-            self.mix.draw(batch, progress) if self.mix else (self.run.config.loss, batch)
-        )
-        if self.rewarded and lesson.reward:
-            return self_critical_loss(self.run, batch, self.rewards[lesson.reward])
+        reward = self.run.config.loss.reward
+        if self.mix:
+            lesson, batch = self.mix.draw(batch, progress)
+            reward = lesson.reward
+        if self.rewarded and reward:
+            return self_critical_loss(self.run, batch, self.rewards[reward])
         return self.run(batch, progress=progress, return_count=True)
 
     @cached_property

@@ -1,6 +1,5 @@
 """`show`: a picture of one graph: a photo's, one in a file, or one that is given."""
 
-import logging
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -21,8 +20,6 @@ from graphcap.runtime.isolation import isolated
 from graphcap.runtime.outputs import check_file, output_file
 from graphcap.vision.finder import PhotoFinder
 from graphcap.vision.photos import is_photo
-
-log = logging.getLogger(__name__)
 
 
 @isolated()
@@ -68,7 +65,7 @@ def show(
             aspect = record.width / record.height if record.width and record.height else aspect
             found = None if options.get("model") else next(iter(record.captions), None)
         if caption is None:
-            caption = _caption(graph, options) if found is None else found
+            caption = Pipeline(**options)(graph).caption if found is None else found
         figure = draw(graph, photo, caption, aspect, width=width, objects=objects)
         figure.savefig(draft, format=kind)
     return caption
@@ -80,14 +77,3 @@ def _find_record(source: Path, image: ImageId | None, finder: PhotoFinder) -> Im
         if image is None or as_id(image) in (record.image_id, record.coco_id, record.file_name):
             return record
     raise GraphcapError(f"{source} has no image {image}. Give its id or file name as --image.")
-
-
-def _caption(graph: SceneGraph, options: PipelineOptions) -> str:
-    """Any graph can be drawn, also one that the bundled model refuses."""
-    try:
-        return Pipeline(**options)(graph).caption
-    except GraphcapError as refusal:
-        if options.get("model"):
-            raise
-        log.warning(f"The picture has no caption, which --caption can give it. {refusal}")
-        return ""

@@ -1,6 +1,6 @@
 """From a concept model's probabilities to a graph of few and likely facts."""
 
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
@@ -74,7 +74,7 @@ def _with_objects(
     fields |= {"label": torch.cat([given.label, kind])}
     fields |= {"score": torch.cat([score, kinds[image, kind]])}
     # All new nodes go to the last graph for a moment, and `subgraph` sorts them into their own.
-    graph = given.replace(ptr=torch.cat([given.ptr[:-1], given.ptr[-1:] + len(kind)]), **fields)
+    graph = given.replace(None, torch.cat([given.ptr[:-1], given.ptr[-1:] + len(kind)]), **fields)
     graph.batch, is_new = torch.cat([sight.image, image]), torch.ones_like(kind, dtype=torch.bool)
     order = graph.score.argsort(descending=True, stable=True)
     order = order if keep == "likely" else torch.arange(len(order), device=order.device)
@@ -125,10 +125,11 @@ def _with_relations(
     kept &= ~torch.isin(unordered(pairs), unordered(graph.edge_index))
     kept &= rank_in_group(pairs[0] * kinds + sight.kind[pairs[1]], probability * kept) == 0
     added = int(kept.sum())
+    extras: dict[str, Any] = {k: with_zero_rows(v, added) for k, v in graph.extras("edge").items()}
     return graph.replace(
         edge_index=torch.cat([graph.edge_index, pairs[:, kept]], dim=1),
         edge_type=torch.cat([graph.edge_type, predicate[kept] + 1]),
         edge_score=torch.cat([graph.edge_score, score[kept]]),
         edge_count=torch.cat([graph.edge_count, graph.edge_count.new_ones(added)]),
-        **{key: with_zero_rows(value, added) for key, value in graph.extras("edge").items()},
+        **extras,
     )

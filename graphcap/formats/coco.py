@@ -50,6 +50,7 @@ class _Annotation(Struct, gc=False):
     is_precanned: bool | None = False
     is_rejected: bool | None = False
     score: float = 1.0
+    score_for: str | None = None
     attributes: Any = None  # A list of names. Other tools put flags or ids here.
     attribute_scores: dict[str, float] | None = None
 
@@ -60,6 +61,16 @@ class _Relation(Struct, gc=False):
     predicate_id: int
     id: ImageId | None = None
     score: float = 1.0
+    score_for: str | None = None
+
+
+def _score(item: _Annotation | _Relation, label: str) -> float:
+    """A score is for the label that was predicted. One that was put in its place is certain."""
+    return item.score if item.score_for in (None, label) else 1.0
+
+
+def _scored(label: str, score: float) -> dict[str, Any]:
+    return {"score": round(score, 7)} | ({} if score == 1 else {"score_for": label})
 
 
 class _File(Struct):
@@ -130,8 +141,8 @@ def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageReco
             listed = item.attributes if isinstance(item.attributes, list) else None
             attributes = tuple(name for name in listed if isinstance(name, str)) if listed else ()
             label, box = categories[item.category_id], (x, y, x + w, y + h)
-            scores = item.attribute_scores
-            record.objects.append(Object(label, box, attributes, (), item.score, -1, scores))
+            score, scores = _score(item, label), item.attribute_scores
+            record.objects.append(Object(label, box, attributes, (), score, -1, scores))
 
     for position, relation in enumerate(relations):
         ends = as_id(relation.subject_id), as_id(relation.object_id)
@@ -145,7 +156,7 @@ def read_coco(path: Input, context: Context | None = None) -> Iterator[ImageReco
             problem = f"has unlisted predicate {relation.predicate_id}"
             raise fault("rel_annotations", position, relation, problem)
         predicate = predicates[relation.predicate_id]
-        record.relations.append(Relation(subject, predicate, target, relation.score))
+        record.relations.append(Relation(subject, predicate, target, _score(relation, predicate)))
 
     for record in records.values():
         yield record.checked(source)
@@ -201,8 +212,8 @@ def coco_graphs(records: Iterable[ImageRecord]) -> dict[str, list[dict[str, Any]
                     "bbox": [round(value, 4) for value in (x0, y0, x1 - x0, y1 - y0)],
                     "area": round((x1 - x0) * (y1 - y0), 2),
                     "iscrowd": 0,
-                    "score": round(item.score, 7),
                 }
+                | _scored(item.label, item.score)
                 | ({"attributes": list(item.attributes)} if item.attributes else {})
                 | ({"attribute_scores": scores} if scores else {})
             )
@@ -214,8 +225,8 @@ def coco_graphs(records: Iterable[ImageRecord]) -> dict[str, list[dict[str, Any]
                     "subject_id": first + relation.subject,
                     "object_id": first + relation.object,
                     "predicate_id": predicates.setdefault(relation.predicate, len(predicates) + 1),
-                    "score": round(relation.score, 7),
                 }
+                | _scored(relation.predicate, relation.score)
             )
     return {
         "images": images,

@@ -340,7 +340,7 @@ class Pipeline:
 def _photo_recipe(run: Captioner, concepts: str | Path | None) -> Recipe:
     """The run's recipe, with steps for what its store had annotated, and none that it ignores."""
     recipe, changes = run.recipe.with_concepts(concepts), dict[str, Any]({"features.union": False})
-    if not recipe.detected:
+    if not (recipe.detected or recipe.detector.min_score):
         has_concepts = recipe.concepts.model or run.recipe.concepts.model
         changes["detector.min_score"] = SURE if has_concepts else run.config.pruning.min_score or 0
     if run.needs_relations and not (recipe.relations.model or recipe.concepts.model):

@@ -40,7 +40,8 @@ class Extraction:
     def __init__(self, folder: Path, recipe: Recipe, fingerprint: str, device: str | None) -> None:
         self.builder = builder = GraphBuilder(recipe, pick_device(device))
         self.recipe = recipe.with_relations(builder.relations.folder if builder.relations else None)
-        self.recipe = self.recipe.with_concepts(builder.concepts and builder.concepts.folder)
+        if builder.concepts:
+            self.recipe = self.recipe.with_concepts(builder.concepts.folder)
         self.extractor = None if recipe.features.kind == "none" else builder.extractor_name
         self.detects = recipe.replaces_objects
         self.reads_photos = self.detects or builder.needs_photos

@@ -24,6 +24,7 @@ from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.isolation import isolated
 from graphcap.runtime.outputs import EXPORT, output_folder, own_files
 from graphcap.runtime.registry import names_code
+from graphcap.runtime.settings import Overrides
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +35,14 @@ def export(
     out: str | Path,
     relations: str | Path | None = None,
     *,
+    overrides: Overrides = (),
     overwrite: bool = False,
 ) -> int:
     """Copies a run for the Hugging Face hub, or for any other sharing, and returns its bytes.
 
     The copy has float16 weights, no checkpoint, a card, and the source of its plug-ins.
-    `relations` is a relation run that it will use on photos.
+    `relations` is a relation run that it will use on photos, and `overrides` are the keys of
+    `detector`, `relations` and `concepts` that it will use on them.
     """
     run, out = files.run_folder(run), Path(out)
     relations = relations and files.relation_folder(relations)
@@ -50,7 +53,9 @@ def export(
         if relations:
             find_task(RELATIONS).run.load(relations, "cpu")
             shutil.rmtree(draft / RELATIONS_FOLDER, ignore_errors=True)
+        if relations or overrides:
             recipe = Recipe.recorded(manifest.recipe, run).with_relations(relations)
+            recipe = recipe.changed(overrides)
             manifest.recipe = files.carry(recipe, draft)
             files.write_manifest(draft, manifest)
         for path in list(draft.rglob(files.WEIGHTS_FILE)):

@@ -26,8 +26,9 @@ from graphcap.vision.hub import (
 from graphcap.vision.stacks import Stacks, normalised
 
 _CANDIDATES, _SAME_OBJECT_IOU, _PROMPTS_AT_ONCE = 100, 0.4, 256
-_CALIBRATION = {"owlvit": (1.0, 3.0), "owlv2": (1.0, 0.0)}
-"""The slope and the shift of the logits, so that thresholds mean what they do for DETR."""
+_FAMILIES = "owlvit", "owlv2"
+_SHIFT = 3.0
+"""Of the logits, which turns OWL's usual threshold of 0.1 into DETR's of 0.7."""
 
 
 def is_open_vocabulary(model: str) -> bool:
@@ -42,9 +43,9 @@ def is_open_vocabulary(model: str) -> bool:
             kind = AutoConfig.from_pretrained(model, **options).model_type
     except (OSError, ValueError) as error:
         raise unavailable(model, "--detector ", error) from None
-    if kind in OPEN_TYPES and kind not in _CALIBRATION:
+    if kind in OPEN_TYPES and kind not in _FAMILIES:
         raise GraphcapError(f"{model} is a {kind}, which is not supported. Give an OWL-ViT.")
-    return kind in _CALIBRATION
+    return kind in _FAMILIES
 
 
 class OpenVocabularyDetector(Detector):
@@ -84,7 +85,7 @@ class OpenVocabularyDetector(Detector):
     def detect(self, photos: Sequence[Image.Image]) -> Detections:
         side = self.model.config.vision_config.image_size
         stacks = Stacks.of(photos, lambda size: (side, side), self.device)
-        maps, graphs = [], {}
+        maps, graphs = [], dict[int, SceneGraph]()
         for pixels, places in zip(*stacks, strict=True):
             with autocast(self.config.precision, self.device):
                 cells = self.model.image_embedder(
@@ -97,12 +98,9 @@ class OpenVocabularyDetector(Detector):
 
     def _objects(self, cells: Tensor) -> SceneGraph:
         """From one photo's [rows, columns, width]. Unlike DETR, it finds an object many times."""
-        tokens, (slope, shift) = (
-            cells.flatten(0, 1)[None],
-            _CALIBRATION[self.model.config.model_type],
-        )
+        tokens = cells.flatten(0, 1)[None]
         logit, label = self.model.class_predictor(tokens, self.queries[None])[0][0].max(1)
         box = box_convert(self.model.box_predictor(tokens, cells[None])[0], "cxcywh", "xyxy")
         kept = batched_nms(box, logit, label, _SAME_OBJECT_IOU)[:_CANDIDATES]
-        score = (slope * logit[kept] + shift).sigmoid()
+        score = (logit[kept] + _SHIFT).sigmoid()
         return SceneGraph(label[kept], box[kept].clamp(0, 1), score, names=self.names)

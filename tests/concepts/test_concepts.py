@@ -166,12 +166,13 @@ def test_the_bundled_recipe_gives_a_run_that_needs_no_other(
         "init": tmp_path / "first",
     }
     train(folder / "sparse", tmp_path / "second", "bundled-self-critical", **second)
-    export(tmp_path / "second", bundle := tmp_path / "bundle")
+    export(tmp_path / "second", bundle := tmp_path / "bundle", overrides=["detector.size=64"])
     shutil.rmtree(tmp_path / "first"), shutil.rmtree(tmp_path / "second")
 
     settings = DETECTING | {"detector.min_score": 0.01}
     pipeline = Pipeline(bundle, detector, overrides=settings)
     result = pipeline(toy.photo())
+    assert Pipeline(bundle).recipes[0].detector.size == 64
     assert result.caption and "beach" in result.graph.object_names()
     bare = Pipeline(bundle, detector, overrides=settings, concepts="none")(toy.photo()).graph
     assert bare.num_nodes and "beach" not in bare.object_names() and not bare.num_edges
@@ -179,9 +180,9 @@ def test_the_bundled_recipe_gives_a_run_that_needs_no_other(
     scores = evaluate(bundle, folder / "data", "train", "bleu", from_photos=True, detector=detector)
     assert scores["training_overlap"]["concept_model"] == 48
 
-    options = "--model", bundle, "--detector", detector, "--set", "detector.size=64"
+    options = "--model", bundle, "--detector", detector
     assert cli("detect", toy.photo(), *options, "--output", tmp_path / "graph.json")[0] == 0
-    direct = Pipeline(bundle, detector, overrides={"detector.size": 64})(toy.photo())
+    direct = Pipeline(bundle, detector)(toy.photo())
     read = pipeline(tmp_path / "graph.json")
     assert read.caption == direct.caption and read.graph.to_text() == direct.graph.to_text()
     torch.testing.assert_close(read.graph.attribute_score, direct.graph.attribute_score)
