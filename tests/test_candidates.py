@@ -100,10 +100,11 @@ def test_the_written_file_is_still_a_results_file(toy, run, cli, tmp_path):
 
 def test_a_photos_candidates_are_printed(toy, detector, cli):
     options = "--detector", detector, *flags(DETECTING), "--n-best", 2, "--samples", 2
+    options += "--concepts", "none", "--set", "detector.min_score=0"
     status, out, _ = cli("caption", toy.photo(), *options, "--seed", 3)
-    result = Pipeline("bundled", detector, overrides=DETECTING)(
-        toy.photo(), n_best=2, samples=2, seed=3
-    )
+    settings = DETECTING | {"detector.min_score": 0}
+    pipeline = Pipeline("bundled", detector, overrides=settings, concepts="none")
+    result = pipeline(toy.photo(), n_best=2, samples=2, seed=3)
     assert status == 0 and len(result.samples) == 2
     for line, (text, log_prob) in zip(
         out.splitlines()[-4:], (*result.candidates, *result.samples), strict=True

@@ -26,7 +26,7 @@ def test_folders_that_the_manifest_does_not_name_are_not_its_runs(tmp_path):
     assert Recipe.recorded(None, tmp_path) == Recipe()
     record = {"detector": {"model": "detector"}, "relations": {"model": "relations"}}
     models = Recipe.recorded(record, tmp_path).models
-    assert models == {step: str(tmp_path / step) for step in record}
+    assert models == {step: str(tmp_path / step) for step in record} | {"concepts": None}
 
 
 def test_a_lost_relation_run_is_not_sought_in_the_working_folder(tmp_path):

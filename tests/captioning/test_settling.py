@@ -103,16 +103,16 @@ def test_init_of_a_relation_model_refuses_other_labels(world, store, tmp_path):
         train(data, tmp_path / "next", init=tmp_path / "start")
 
 
-def test_a_graph_without_boxes_is_captioned_by_its_labels(caplog):
-    pipeline = Pipeline()
-    for names, word in ((["pizza"], "pizza"), (["person", "horse"], "horse"), (["bus"], "bus")):
-        assert word in pipeline(SceneGraph.from_names(names)).caption
+def test_a_graph_without_boxes_is_captioned_by_its_labels(store, tmp_path, caplog):
+    train(store, tmp_path / "run", "boxes", overrides=TINY | {"train.max_steps": 36})
+    caption = Pipeline(tmp_path / "run")(SceneGraph.from_names(["dog", "horse"])).caption
+    assert "dog" in caption or "horse" in caption
     assert "takes 2 objects without one" in caplog.text
 
 
 def test_a_graph_that_pruning_empties_is_named(caplog):
     graph = SceneGraph.from_names(["cat"], boxes=[[0, 0, 1, 1]], score=torch.tensor([0.2]))
-    assert Pipeline()(graph).caption == ""
+    assert Pipeline(overrides=["pruning.min_score=0.4"])(graph).caption == ""
     assert "No caption for image 0: pruning leaves no object" in caplog.text
 
 

@@ -16,7 +16,7 @@ UPRIGHT = Image.fromarray(GREY).convert("RGB")
         ("grey.png", Image.fromarray(GREY)),
         ("cmyk.tif", UPRIGHT.convert("CMYK")),
         ("rgba.png", UPRIGHT.convert("RGBA")),
-        ("palette.png", UPRIGHT.quantize(24)),
+        ("palette.png", Image.fromarray(GREY).convert("P")),
         ("deep.png", Image.fromarray(GREY.astype(np.uint16) * 257)),
         ("deep.tif", Image.fromarray(GREY.astype(np.uint16) * 257)),
         ("CAPITALS.PNG", UPRIGHT),
