@@ -66,6 +66,19 @@ def test_self_critical_training_raises_the_reward(gpu, store, beginner, tmp_path
     assert after["cider_d"] > before["cider_d"] + 50
 
 
+def test_a_concept_model_trains_and_describes_as_on_the_cpu(
+    gpu, toy, photo_store, run, detector, siglip, minilm, tmp_path
+):
+    settings = {"model.encoder": siglip, "model.precision": "fp32", "train.batch_size": 8}
+    options = {"overrides": DETECTING | {"detector.min_score": 0.01}, "concepts": tmp_path / "run"}
+    photos = [toy.photo(1), toy.photo(2)]
+    with gpu() as device:
+        train(photo_store, tmp_path / "run", "concepts", overrides=settings, device=device)
+        together = Pipeline(run, detector, device=device, **options).caption(photos)
+    alone = map(Pipeline(run, detector, device="cpu", **options), photos)
+    assert [r.graph.to_text() for r in together] == [r.graph.to_text() for r in alone]
+
+
 def test_extracted_features_are_the_cpus(gpu, toy, photo_store, tmp_path):
     settings = toy.features | {"features.union": True}
     with gpu() as device:

@@ -114,7 +114,8 @@ def _has_a_share(lessons: dict[str, Lesson]) -> dict[str, Lesson]:
 
 class MixConfig(Settings):
     concepts: str = "bundled"
-    """The concept run that predicts graphs. A new captioner carries it, and uses it on photos."""
+    """The concept run that predicts graphs. The captioner carries it, and uses it on photos. Unless
+    set, one that the `--init` run carries is kept."""
     lessons: Annotated[dict[str, Lesson], AfterValidator(_has_a_share)]
     """Under any names."""
 

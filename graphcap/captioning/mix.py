@@ -14,7 +14,6 @@ from graphcap.concepts.run import ConceptRun
 from graphcap.data.store import Store
 from graphcap.graph.fields import ATTRIBUTE_FIELDS
 from graphcap.graph.scene_graph import SceneGraph
-from graphcap.runtime.errors import GraphcapError
 
 
 class Mix:
@@ -22,8 +21,7 @@ class Mix:
 
     def __init__(self, model: Captioner, store: Store, indices: np.ndarray) -> None:
         assert model.config.mix is not None
-        if not (concepts := model.recipe.concepts.model):
-            raise GraphcapError("This run has no concept model. Train it without --init or a mix.")
+        concepts = model.recipe.concepts.model or model.config.mix.concepts
         self.model, self.plan = model, list(model.config.mix.lessons.values())
         self.lessons = Lessons(store, indices, ConceptRun.load(concepts, model.device))
         if any(lesson.share and lesson.graphs in ("predicted", "edited") for lesson in self.plan):

@@ -14,6 +14,8 @@ from graphcap.runs.saved_config import read_whole_config
 from graphcap.runs.sources import plug_in_files
 from graphcap.runtime.settings import flatten, override
 
+_MODEL_KEYS = "model.backbone", "model.encoder", "labels.parser", "mix.concepts"
+
 
 def _preset_files(preset: Preset | None, folder: Path = Path()) -> Iterator[Path]:
     """The file of a preset that has loaded, and those that it extends."""
@@ -72,7 +74,7 @@ class Request:
         return [
             self.store.root,
             self.init,
-            str(named.get("model.backbone", "")),
+            *(str(named.get(key, "")) for key in _MODEL_KEYS),
             *plug_in_files(*plug_ins(named).values()),
             *_preset_files(self.preset),
         ]

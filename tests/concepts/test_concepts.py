@@ -9,6 +9,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
+from device_doubles import StrictDevice
 from PIL import Image
 from toy import COLOURS, DETECTING, TINY, write
 from trained import assert_same_weights
@@ -129,6 +130,13 @@ def test_imagined_vectors_have_the_signal_and_the_noise_of_real_ones():
         drawn = Regression(features.to_sparse(), real, torch.randn(5, 16)).draw(features)
     errors = drawn - features @ weights - 3
     assert errors.mean().abs() < 0.05 and errors.std() == pytest.approx(0.5, abs=0.05)
+
+
+def test_no_tensor_strays_from_the_device(model, toy):
+    graph = SceneGraph.from_names(["dog"], boxes=[[0, 0, 0.5, 0.5]])
+    (expected,) = describe(model, toy, graph)
+    with StrictDevice():
+        assert describe(model, toy, graph)[0].to_text() == expected.to_text()
 
 
 def test_data_without_photos_is_refused(store, siglip, tmp_path):
