@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import scene
 from PIL import Image
 
 from graphcap import check_encoder
@@ -85,7 +86,9 @@ def test_the_readmes_commands_and_code_run(toy, detr, cli, tmp_path, monkeypatch
         Image.open(sample_photo(name)).save(path)
     for file in (toy.instances, toy.captions):
         shutil.copy(file, tmp_path)
+    scene.scene_graphs(tmp_path)
     generate_factual("factual", regions=40)
+    printed = ""
     for language, block in re.findall(r"```(\w+)\n(.*?)```", read("README.md"), re.DOTALL):
         if named := re.match(r"# (\w+\.py)\n", block):
             Path(named[1]).write_text(block)
@@ -94,13 +97,18 @@ def test_the_readmes_commands_and_code_run(toy, detr, cli, tmp_path, monkeypatch
         elif not block.startswith("make"):
             for line in block.replace("\\\n", "").splitlines():
                 program, *arguments = shlex.split(line, comments=True)
+                if program == "sed":
+                    subprocess.run([program, *arguments], check=True)
+                    continue
                 in_process = [word.replace("cpu,cpu", "cpu") for word in arguments]
                 status, out, err = cli(*in_process)
                 assert (program, status) == ("graphcap", 0), err
-    assert "( woman , feed , giraffe )" in out and Path("runs/study/report.html").exists()
+                printed += out
+    assert "cocoa" in printed and "mauve wombat" in printed
+    assert "( woman , feed , giraffe )" in printed and Path("runs/study/report.html").exists()
     assert "cat" in Path("results.json").read_text() and Path("page.html").exists()
 
 
 def test_the_demo_runs(detr):
     command = ["make", "--assume-old=install", "demo", f"BIN={Path(sys.executable).parent}"]
-    assert "cup on dining table" in subprocess.check_output(command, cwd=ROOT, text=True)
+    assert "cup of coffee" in subprocess.check_output(command, cwd=ROOT, text=True)

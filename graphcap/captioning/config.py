@@ -101,9 +101,9 @@ class Lesson(Settings):
     """As `loss.renaming`, for this lesson alone."""
     chaining: float = Field(default=0.0, ge=0, le=1)
     """Likewise."""
-    thinning: float = Field(default=0.0, ge=0, le=1)
-    """The share of relations and attributes that are dropped, so that `faithfulness` has
-    plausible facts to punish."""
+    damage: float = Field(default=0.0, ge=0, le=1)
+    """The share of relations and attributes that the graph loses, so that `faithfulness` has
+    plausible facts to punish. A third of those relations get another's predicate instead."""
 
 
 def _has_a_share(lessons: dict[str, Lesson]) -> dict[str, Lesson]:

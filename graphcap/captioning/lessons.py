@@ -79,8 +79,8 @@ class Lessons:
                 # Boxes alone are the `given` graphs, whose captions guess the rest.
                 has_boxes = (graph.relations or graph.attributes) and draw.random() < _BOXED_PHRASES
                 boxes = [_box(draw, _LARGE) if has_boxes else NO_BOX for _ in graph.objects]
-                records.append(_record([], [], [text]))
-                _add(records[-1], graph, boxes)
+                records.append(_record(list(map(Object, graph.objects, boxes)), [], [text]))
+                _add_facts(records[-1], graph, range(len(boxes)))
         draw.shuffle(records)
         return _batch(records) if records else self.given(indices)
 
@@ -96,7 +96,7 @@ class Lessons:
             has_boxes = draw.random() > _UNBOXED_UNIONS
             _merge(record, account, draw, has_boxes=has_boxes)
             for parse in draw.choices(strangers, k=has_boxes * draw.randint(0, _MOST_STRANGERS)):
-                _add(record, parse, [_box(draw, _SMALL) for _ in parse.objects])
+                _attach(record, parse, draw)
             record.relations = [_reworded(relation, draw) for relation in record.relations or ()]
         return _batch(records)
 
@@ -163,11 +163,16 @@ def _box(draw: Random, sides: tuple[float, float]) -> Box:
     return left, top, left + width, top + height
 
 
-def _add(record: ImageRecord, graph: PlainGraph, boxes: Sequence[Box]) -> None:
-    """A graph's objects as new ones."""
-    first = len(record.objects or ())
-    record.objects = [*(record.objects or ()), *map(Object, graph.objects, boxes)]
-    _add_facts(record, graph, range(first, len(record.objects)))
+def _attach(record: ImageRecord, graph: PlainGraph, draw: Random) -> None:
+    """Another image's graph, often on an object that has relations: a desk holds many things."""
+    ends = [end for own in record.relations or () for end in (own.subject, own.object)]
+    objects, nodes = record.objects or [], []
+    shared = draw.randrange(len(graph.objects) + 1) if ends else -1
+    for place, name in enumerate(graph.objects):
+        nodes.append(draw.choice(ends) if place == shared else len(objects))
+        objects += [] if place == shared else [Object(name, _box(draw, _SMALL))]
+    record.objects = objects
+    _add_facts(record, graph, nodes)
 
 
 def _add_facts(record: ImageRecord, graph: PlainGraph, nodes: Sequence[int]) -> None:

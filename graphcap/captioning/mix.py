@@ -32,8 +32,8 @@ class Mix:
         draw = Random(f"{self.model.config.train.seed} {progress}")
         (lesson,) = draw.choices(self.plan, [lesson.share for lesson in self.plan])
         graph = getattr(self.lessons, lesson.graphs)(indices)
-        if lesson.thinning:
-            graph = _thinned(graph, lesson.thinning)
+        if lesson.damage:
+            graph = _damaged(graph, lesson.damage)
         if lesson.chaining or lesson.renaming:
             captions, graph = graph.captions, self.model.accept(graph.replace(captions=None))
             graph, captions = chained(graph, captions, lesson.chaining)
@@ -42,7 +42,9 @@ class Mix:
         return lesson, graph
 
 
-def _thinned(graph: SceneGraph, share: float) -> SceneGraph:
-    graph = graph.edge_subgraph(torch.rand(graph.num_edges) >= share)
+def _damaged(graph: SceneGraph, share: float) -> SceneGraph:
+    fate, others = torch.rand(graph.num_edges), graph.edge_type[torch.randperm(graph.num_edges)]
+    graph = graph.replace(edge_type=others.where(fate < share, graph.edge_type))
+    graph = graph.edge_subgraph(fate >= share * 2 / 3)
     kept = torch.rand(len(graph.attribute_node)) >= share
     return graph.replace(**{key: graph[key][kept] for key in ATTRIBUTE_FIELDS})

@@ -37,13 +37,13 @@ class LabelConfig(Settings):
 class Thresholds(Settings):
     """The least confidence of what a graph holds. A fact's is multiplied by its objects'."""
 
-    object: float = Field(default=0.45, ge=0, le=1)
+    object: float = Field(default=0.3, ge=0, le=1)
     """For boxes, and for things without one."""
     name: float = Field(default=0.35, ge=0, le=1)
     """With no name this likely, an object keeps its kind's: a person, and not a man."""
-    attribute: float = Field(default=0.4, ge=0, le=1)
+    attribute: float = Field(default=0.3, ge=0, le=1)
     """For attributes."""
-    relation: float = Field(default=0.5, ge=0, le=1)
+    relation: float = Field(default=0.3, ge=0, le=1)
     """For relations. A pair of objects has at most one."""
 
     def times(self, factor: float) -> Self:

@@ -25,7 +25,7 @@ FEW_PHOTOS = 100
 _FITTED_PHOTOS, _FITTED_BOXES = 10_000, 20_000
 _MISSED_TINY, _MISSED_LARGE, _MISLABELLED = 0.35, 0.04, 0.03
 """About how often a detector errs on a box."""
-_STRICTNESS = 0.6, 1.15
+_STRICTNESS = 0.5, 1.7
 """The thresholds vary, so that a captioner of these graphs suits any that a user sets."""
 
 

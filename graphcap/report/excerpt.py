@@ -40,9 +40,10 @@ class Excerpt(NamedTuple):
     note: str = ""
 
     def colours(self) -> list[str]:
-        """An object with a box has a colour of its own, which ties the two."""
+        """An object with a box has a colour of its own, which ties the two. The others share one."""
+        own = COLOURS if all(node.box for node in self.nodes) else COLOURS[1:]
         return [
-            CONTEXT if node.is_context else COLOURS[place % len(COLOURS) if node.box else 0]
+            CONTEXT if node.is_context else own[place % len(own)] if node.box else COLOURS[0]
             for place, node in enumerate(self.nodes)
         ]
 
