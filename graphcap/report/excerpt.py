@@ -40,7 +40,7 @@ class Excerpt(NamedTuple):
     note: str = ""
 
     def colours(self) -> list[str]:
-        """An object with a box has a colour of its own, which ties the two. The others share one."""
+        """An object with a box has a colour of its own, which ties the two. Others share one."""
         own = COLOURS if all(node.box for node in self.nodes) else COLOURS[1:]
         return [
             CONTEXT if node.is_context else own[place % len(own)] if node.box else COLOURS[0]
