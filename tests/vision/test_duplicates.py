@@ -87,5 +87,6 @@ def test_a_format_1_run_on_detected_objects_keeps_its_duplicates():
 
 
 def test_the_coffee_has_one_spoon(detr):
-    (result,) = Pipeline(device="cpu").detect(sample_photo("coffee"))
+    pipeline = Pipeline(overrides=["detector.size=576"], device="cpu", concepts="none")
+    (result,) = pipeline.detect(sample_photo("coffee"))
     assert result.graph.object_names() == ["cup", "dining table", "spoon"]
