@@ -95,7 +95,7 @@ def _random_detector(folder: Path) -> Path:
 def photos(folder: Path, device: torch.device, *, offline: bool, quick: bool) -> list[Row]:
     """A folder of 640 x 480 JPEGs to captions, against transformers' detection pipeline alone.
 
-    `photos` has each side's defaults. In `photos_fp32`, ours has the peer's size and precision.
+    `photos` has each side's defaults. In `photos_fp32`, our detector runs as the peer's does.
     """
     from transformers import logging, pipeline
 
