@@ -12,8 +12,6 @@ from graphcap.text.tokenizer import DEFAULT_TOKENIZER
 
 _GLUE = frozenset(["a", "an", "the", "is", "are", "and", "that", "his", "her", "its", "their"])
 
-Span = range
-
 
 @lru_cache(maxsize=1 << 16)
 def _spellings(label: str, is_predicate: bool = False) -> list[list[str]]:
@@ -21,7 +19,7 @@ def _spellings(label: str, is_predicate: bool = False) -> list[list[str]]:
     return [words for form in forms if (words := DEFAULT_TOKENIZER.tokenize(form))]
 
 
-def _spans(words: list[str], spellings: list[list[str]], start: int, end: int) -> Iterator[Span]:
+def _spans(words: list[str], spellings: list[list[str]], start: int, end: int) -> Iterator[range]:
     for place in range(start, end):
         for own in spellings:
             if own[0] == words[place] and words[place : min(place + len(own), end)] == own:

@@ -13,7 +13,6 @@ from graphcap.concepts.run import ConceptRun
 from graphcap.concepts.targets import Said, Targets
 from graphcap.concepts.vectors import label_vectors, photo_vectors
 from graphcap.data.dataset import read_batch
-from graphcap.data.store import Store
 from graphcap.graph.geometry import area
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.parsing.accounts import Accounts
@@ -29,10 +28,6 @@ _STRICTNESS = 0.5, 1.7
 """The thresholds vary, so that a captioner of these graphs suits any that a user sets."""
 
 
-def has_photo(store: Store) -> np.ndarray:
-    return np.array([photo is not None for photo in store.photos], dtype=bool)
-
-
 class Example(NamedTuple):
     sight: Sight
     said: Said
@@ -44,7 +39,7 @@ class Examples:
     def __init__(self, run: ConceptRun, accounts: Accounts, indices: np.ndarray) -> None:
         self.run, self.store, indices = run, accounts.store, np.unique(indices)
         self.targets, encoder = Targets(accounts, indices, run.names), run.config.model.encoder
-        self.photos = indices[has_photo(self.store)[indices]]
+        self.photos = indices[self.store.has_photos()[indices]]
         self.vectors = photo_vectors(self.store, self.photos, encoder, run.device)
         if len(self.photos) < min(FEW_PHOTOS, len(indices)):
             raise GraphcapError(

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from graphcap.concepts.config import ConceptConfig
-from graphcap.concepts.examples import FEW_PHOTOS, Example, Examples, has_photo
+from graphcap.concepts.examples import FEW_PHOTOS, Example, Examples
 from graphcap.concepts.model import ConceptModel, label_texts
 from graphcap.concepts.run import ConceptRun
 from graphcap.concepts.targets import commonest_labels
@@ -90,7 +90,7 @@ class ConceptObjective(Objective[ConceptRun]):
     @staticmethod
     def usable(store: Store, split: str) -> np.ndarray:
         indices = store.split(split)
-        return indices[(has_photo(store) & (store.lengths("captions") > 0))[indices]]
+        return indices[(store.has_photos() & (store.lengths("captions") > 0))[indices]]
 
     @staticmethod
     def needs(store: Store) -> str:
@@ -104,7 +104,7 @@ class ConceptObjective(Objective[ConceptRun]):
         photos, indices = cls.training_images(store), store.split("train")
         if not config.imagine or len(photos) < FEW_PHOTOS:
             return photos
-        has_input = store.column("has_objects") | has_photo(store)
+        has_input = store.column("has_objects") | store.has_photos()
         return indices[(has_input & (store.lengths("captions") > 0))[indices]]
 
     @classmethod

@@ -209,6 +209,10 @@ class Store:
             found.append(np.diff(np.searchsorted(corners, chunk.offsets)) > 0)
         return np.concatenate(found)
 
+    def has_photos(self) -> np.ndarray:
+        """For each image, whether its photo is known."""
+        return np.array([photo is not None for photo in self.photos], dtype=bool)
+
     def has_features(self) -> np.ndarray:
         """For each image, whether its objects have features. Having no objects counts, if known."""
         if not self.features.shape:

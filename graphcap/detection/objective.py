@@ -23,8 +23,7 @@ class DetectionObjective(Objective[DetectionRun]):
     @staticmethod
     def usable(store: Store, split: str) -> np.ndarray:
         indices = store.split(split)
-        has_photo = np.array([photo is not None for photo in store.photos])
-        return indices[(has_photo & (store.lengths("label") > 0))[indices]]
+        return indices[(store.has_photos() & (store.lengths("label") > 0))[indices]]
 
     @staticmethod
     def needs(store: Store) -> str:

@@ -51,7 +51,7 @@ def account_of(objects: Sequence[Object], parses: list[PlainGraph], nouns: Nouns
 
 
 class Accounts:
-    """Those of some of a store's images, by index. Packed, COCO's take 50 MB."""
+    """Those of some of a store's images, by index. They are kept packed, to save memory."""
 
     def __init__(
         self, store: Store, indices: np.ndarray, parser: str, device: torch.device

@@ -1,4 +1,4 @@
-"""The graphs of a store's captions. COCO's take ten minutes to parse, so they are cached."""
+"""The graphs of a store's captions. COCO's take minutes to parse, so they are cached."""
 
 from collections.abc import Iterator
 from functools import cache, partial
