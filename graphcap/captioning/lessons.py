@@ -9,7 +9,6 @@ from functools import cached_property
 from random import Random
 
 import numpy as np
-import torch
 from msgspec.structs import replace
 
 from graphcap.captioning.phrases import literal_phrases
@@ -22,6 +21,7 @@ from graphcap.formats.records import ITEM, NO_BOX, Box, ImageRecord, Object, Rel
 from graphcap.graph.notation import PlainGraph
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.parsing.accounts import Account, Accounts
+from graphcap.runtime.modes import random_from_torch
 from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.text.forms import predicate_forms
 
@@ -57,7 +57,7 @@ class Lessons:
 
     def edited(self, indices: np.ndarray) -> SceneGraph:
         """Those graphs, with facts of one caption put in as a user would."""
-        draw, records = _random(), []
+        draw, records = random_from_torch(), []
         make = self.given if draw.random() < _EDITED_GOLD else self.predicted
         for index, record in zip(indices.tolist(), _records(make(indices)), strict=True):
             pairs = list(zip(record.captions, self.accounts[index].parses, strict=True))
@@ -69,7 +69,7 @@ class Lessons:
 
     def parsed(self, indices: np.ndarray) -> SceneGraph:
         """Small graphs, as people write them, each with a caption that says just that."""
-        draw, records = _random(), []
+        draw, records = random_from_torch(), []
         for index, captions in zip(indices.tolist(), self.store.captions(indices), strict=True):
             for caption, parse in zip(captions, self.accounts[index].parses, strict=True):
                 phrases = literal_phrases(caption, parse, as_written=draw.random() < _AS_WRITTEN)
@@ -89,7 +89,7 @@ class Lessons:
 
         All the image's captions and boxes are in them, and other images' facts on small boxes.
         """
-        draw, records = _random(), _records(self.given(indices))
+        draw, records = random_from_torch(), _records(self.given(indices))
         accounts = [self.accounts[index] for index in indices.tolist()]
         strangers = [parse for account in accounts for parse in account.parses]
         for record, account in zip(records, accounts, strict=True):
@@ -135,10 +135,6 @@ class Lessons:
                 target, old = node_for(fact[1]), record.relations or ()
                 record.relations = [r for r in old if {r.subject, r.object} != {node, target}]
                 record.relations.append(Relation(node, fact[0], target))
-
-
-def _random() -> Random:
-    return Random(int(torch.randint(1 << 62, (), device="cpu")))
 
 
 def _record(objects: list[Object], relations: list[Relation], captions: list[str]) -> ImageRecord:

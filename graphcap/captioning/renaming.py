@@ -7,11 +7,10 @@ word that it has to copy.
 import random
 from collections.abc import Sequence
 
-import torch
-
 from graphcap.graph.labels import Labels
 from graphcap.graph.scene_graph import NAMED_FIELDS, SceneGraph
 from graphcap.graph.unseen import Unseen
+from graphcap.runtime.modes import random_from_torch
 from graphcap.text.forms import PREPOSITIONS, attribute_forms, noun_forms, predicate_forms
 
 _INVENTED_SHARE, _RARE_SHARE = 0.4, 0.05
@@ -27,7 +26,7 @@ def renamed(
 
     The graph is as `with_unseen` returns it. A new name is invented, or is another label.
     """
-    draw, captions = random.Random(int(torch.randint(1 << 62, (), device="cpu"))), list(captions)
+    draw, captions = random_from_torch(), list(captions)
     owners = {
         "label": graph.batch,
         "edge_type": graph.batch[graph.edge_index[0]],

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from graphcap.concepts.imagination import Regression
@@ -22,8 +23,9 @@ from graphcap.runtime.prefetch import to_device
 FEW_PHOTOS = 100
 """With fewer, nothing is imagined."""
 _FITTED_PHOTOS, _FITTED_BOXES = 10_000, 20_000
-_MISSED_TINY, _MISSED_LARGE, _MISLABELLED = 0.35, 0.04, 0.03
+_MISSED_TINY, _MISSED_LARGE, _MISLABELLED = 0.35, 0.04, 0.1
 """About how often a detector errs on a box."""
+_CONFUSION_SHARPNESS = 10.0
 _STRICTNESS = 0.5, 1.7
 """The thresholds vary, so that a captioner of these graphs suits any that a user sets."""
 
@@ -38,9 +40,9 @@ class Examples:
 
     def __init__(self, run: ConceptRun, accounts: Accounts, indices: np.ndarray) -> None:
         self.run, self.store, indices = run, accounts.store, np.unique(indices)
-        self.targets, encoder = Targets(accounts, indices, run.names), run.config.model.encoder
+        self.targets = Targets(accounts, indices, run.names)
         self.photos = indices[self.store.has_photos()[indices]]
-        self.vectors = photo_vectors(self.store, self.photos, encoder, run.device)
+        self.vectors = photo_vectors(self.store, self.photos, run.config.model, run.device)
         if len(self.photos) < min(FEW_PHOTOS, len(indices)):
             raise GraphcapError(
                 f"Only {len(self.photos):,} of these {len(indices):,} images of {self.store.root} "
@@ -70,12 +72,8 @@ class Examples:
             sight = self._imagined(sight, said)
         size = area(sight.box)
         missed = torch.rand(len(size)) < _MISSED_LARGE + _MISSED_TINY * (-size / 0.01).exp()
-        (boxes,) = size.nonzero().T
-        copied = boxes[torch.rand(len(boxes)) < _MISLABELLED]
-        kind = sight.kind[boxes[torch.randperm(len(boxes))[: len(copied)]]]
-        keys = sight.image * len(self.run.names.objects)
-        is_false = ~torch.isin(keys[copied] + kind, keys + sight.kind)
-        false = sight.select(copied)._replace(kind=kind).select(is_false)
+        false, replaced = self._mistaken(sight)
+        missed |= replaced
         sight = sight._replace(
             box=sight.box * ~missed[:, None],
             region=sight.photo[sight.image].where(missed[:, None], sight.region),
@@ -84,6 +82,27 @@ class Examples:
         sight = Sight(*sight[:2], *map(torch.cat, zip(sight[2:], false[2:], strict=True)))
         said = said._replace(image=sight.image, nodes=torch.cat([said.nodes, nodes]))
         return Example(sight, said)
+
+    def _mistaken(self, sight: Sight) -> tuple[Sight, Tensor]:
+        """Boxes under a wrong class, and [nodes]: whether a node is found under that alone.
+
+        A detector that takes one dog for a horse tends to take the other for one too.
+        """
+        keys = sight.image * len(self.run.names.objects)
+        groups, group = (keys + sight.kind).unique(return_inverse=True)
+        classes, likeness = self._confusions
+        choice = likeness[groups % len(self.run.names.objects)].multinomial(1)[:, 0]
+        kind, fate = classes[choice][group], torch.rand(len(groups))[group]
+        is_false = (fate < _MISLABELLED) & (area(sight.box) > 0) & ~torch.isin(keys + kind, groups)
+        return sight._replace(kind=kind).select(is_false), is_false & (fate < _MISLABELLED / 2)
+
+    @cached_property
+    def _confusions(self) -> tuple[Tensor, Tensor]:
+        """The classes, and [objects, classes]: how readily each is taken for a label's kind."""
+        model = self.run.model
+        texts = F.normalize(model.texts[: len(model.kind)].cpu())
+        classes = model.is_class.cpu().nonzero()[:, 0] if model.is_class.any() else torch.arange(1)
+        return classes, (_CONFUSION_SHARPNESS * texts @ texts[classes].T).clamp(max=5).exp()
 
     def predicted(self, indices: np.ndarray) -> SceneGraph:
         """The graphs that the run would make of these images' photos."""

@@ -1,5 +1,6 @@
 """From a concept model's probabilities to a graph of few and likely facts."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import torch
@@ -11,6 +12,7 @@ from graphcap.concepts.targets import PAIRED_MEMBERS
 from graphcap.graph.geometry import area
 from graphcap.graph.indexing import ordered_pairs, rank_in_group
 from graphcap.graph.scene_graph import SceneGraph, with_zero_rows
+from graphcap.parsing.things import is_amount
 
 Keep = Literal["likely", "objects", "labels"]
 """Of the given objects: those that a caption may name, all, or all with their labels too."""
@@ -43,8 +45,23 @@ def enriched(
     likelihood, name = name_logits.softmax(1).max(1)
     renamed = judged & (graph.label == sight.kind) & (likelihood >= thresholds.name)
     graph = graph.replace(label=name.where(renamed, graph.label))
-    graph = _with_attributes(graph, sight, confidence(attribute_logits.sigmoid()), thresholds)
+    scores = confidence(attribute_logits.sigmoid())
+    scores *= ~(_in_a_group(sight)[:, None] & _amounts(graph.names.attributes, scores))
+    graph = _with_attributes(graph, sight, scores, thresholds)
     return _with_relations(graph, scene, sight, states, thresholds)
+
+
+def _in_a_group(sight: Sight) -> Tensor:
+    """[nodes]: whether its image has others of its kind, which then count themselves."""
+    _, group, sizes = ((sight.image << 32) + sight.kind).unique(
+        return_inverse=True, return_counts=True
+    )
+    return sizes[group] > 1
+
+
+def _amounts(attributes: Sequence[str], scores: Tensor) -> Tensor:
+    """For each column of `scores`, whether it is a count."""
+    return scores.new_tensor(list(map(is_amount, attributes[: scores.size(1)]))).bool()
 
 
 def _with_objects(

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from graphcap.concepts.config import ConceptModelConfig
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
 from graphcap.runtime.cache import cached, cached_each
@@ -21,10 +22,11 @@ _PHOTOS_AT_ONCE = 32
 
 
 def photo_vectors(
-    store: Store, indices: np.ndarray, encoder: str, device: torch.device
+    store: Store, indices: np.ndarray, config: ConceptModelConfig, device: torch.device
 ) -> dict[int, Tensor]:
     """For each of these images [1 + boxes, width], in fp16: its photo's, and then each box's."""
-    load = cache(partial(PhotoEncoder, encoder, "auto", device))
+    load = cache(partial(PhotoEncoder, config.encoder, config.precision, device))
+    method = config.encoder, config.precision
 
     def encode(images: np.ndarray, places: list[int]) -> list[bytes]:
         graph = to_device(read_batch(store, images[places], features=False), device)
@@ -37,7 +39,7 @@ def photo_vectors(
         images = part.tolist()
         boxes, files = store.gather(["box"], images)["box"], (Path(store.photo(n)) for n in images)
         keys = [
-            (encoder, repr(file), file.stat().st_size, file.stat().st_mtime_ns, own.tobytes())
+            (method, repr(file), file.stat().st_size, file.stat().st_mtime_ns, own.tobytes())
             for file, own in zip(files, boxes, strict=True)
         ]
         packed = cached_each("photo-vectors", keys, bytes, partial(encode, part))

@@ -35,6 +35,11 @@ def set_seed(seed: int, device: torch.device = HOST) -> None:
         )
 
 
+def random_from_torch() -> random.Random:
+    """Python's generator, for many small draws, that follows torch's seed."""
+    return random.Random(int(torch.randint(1 << 62, (), device="cpu")))
+
+
 @contextmanager
 def seeded(seed: int, device: torch.device = HOST) -> Iterator[None]:
     """Random numbers start from `seed`, and afterwards go on from where they were."""
