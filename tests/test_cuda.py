@@ -78,6 +78,15 @@ def test_a_concept_model_trains_and_describes_as_on_the_cpu(
     alone = map(Pipeline(run, detector, device="cpu", **options), photos)
     assert [r.graph.to_text() for r in together] == [r.graph.to_text() for r in alone]
 
+    # Every lesson, with and without its reward.
+    mix = TINY | {"mix.concepts": str(tmp_path / "run"), "train.max_steps": 24}
+    first, second = tmp_path / "first", tmp_path / "second"
+    with gpu() as device:
+        train(photo_store, first, "bundled", overrides=mix, device=device)
+        steps = {"train.max_steps": 24, "train.batch_size": 4}
+        train(photo_store, second, "bundled-self-critical", None, steps, init=first, device=device)
+    assert Pipeline(second, device="cpu")("(dog, on, horse)").caption
+
 
 def test_extracted_features_are_the_cpus(gpu, toy, photo_store, tmp_path):
     settings = toy.features | {"features.union": True}

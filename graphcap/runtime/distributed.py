@@ -37,8 +37,10 @@ def sharing_work(device: str | torch.device | None) -> Iterator[torch.device]:
         store = _rendezvous(place)
         # A group would find the addresses of the one before it under the same keys.
         turn = (store.add("graphcap/joined", 1) - 1) // place.size
+        # NCCL refuses two processes on one GPU.
+        has_own_gpu = device.type == "cuda" and place.local_size <= torch.cuda.device_count()
         dist.init_process_group(
-            "nccl" if device.type == "cuda" else "gloo",
+            "nccl" if has_own_gpu else "gloo",
             store=dist.PrefixStore(f"graphcap/{turn}", store),
             rank=place.rank,
             world_size=place.size,

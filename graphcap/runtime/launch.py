@@ -12,13 +12,14 @@ class Place(NamedTuple):
     rank: int = 0
     size: int = 1
     local_rank: int = 0
+    local_size: int = 0
 
 
 # `torchrun`'s names, then MPI's, through which `accelerate launch` starts CPU processes.
 _VARIABLES = (
-    ("RANK", "WORLD_SIZE", "LOCAL_RANK"),
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_RANK"),
-    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID"),
+    ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE"),
+    tuple(f"OMPI_COMM_WORLD_{name}" for name in ("RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE")),
+    ("PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS"),
 )
 _PLACE = ContextVar("place", default=Place())  # noqa: B039
 
