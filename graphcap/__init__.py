@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 # Importing PyG sets this off, and there is nothing that a user could do about it.
-warnings.filterwarnings("ignore", "`torch.jit.script` is deprecated")
+warnings.filterwarnings("ignore", "`torch.jit.script` is (deprecated|not supported)")
 
 # Loaded on first use, so that `import graphcap` does not wait for torch.
 _HOMES = {

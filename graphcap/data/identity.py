@@ -7,7 +7,7 @@ has no names. Where that does not decide, the error shows both candidates.
 
 from collections.abc import Collection, Container, Hashable, Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -22,8 +22,6 @@ from graphcap.formats.file_names import (
 )
 from graphcap.formats.records import PHOTO, ImageId, ImageRecord, as_id
 from graphcap.runtime.errors import GraphcapError
-
-K = TypeVar("K", bound=Hashable)
 
 LAST_COCO_ID = 581_929
 _ID_RANK = 2
@@ -92,7 +90,7 @@ def _stem_as_id(file_name: str) -> ImageId:
     return as_id(caseless_stem(base_name(file_name)))
 
 
-class Reading(NamedTuple, Generic[K]):
+class Reading[K: Hashable](NamedTuple):
     """One way to read a file's ids: each id's images, and how many images it could have named.
 
     Of two readings that find as many ids, that of the higher `rank` is taken.
@@ -104,7 +102,7 @@ class Reading(NamedTuple, Generic[K]):
     rank: int
 
 
-class Catalog(Generic[K]):
+class Catalog[K: Hashable]:
     """Looks up images, each known under a key by one or more identities."""
 
     def __init__(self, images: Mapping[K, Sequence[Identity]]) -> None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from functools import cache, cached_property
 from itertools import accumulate, islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -65,8 +65,6 @@ SCHEMA = pa.schema(
 _SCALARS = "file_name", "width", "height", "split", "has_objects", "has_relations", "map_row"
 _EDGE_NUMBERS = "subject", "object", "score", "count"
 _RECORDS_AT_ONCE = 512
-
-T = TypeVar("T")
 
 
 class Annotation(Struct):
@@ -350,7 +348,7 @@ class Store:
         def lengths(name: str) -> np.ndarray:
             return pc.list_value_length(table[name]).to_numpy()
 
-        def grouped(items: Iterable[T], like: str) -> list[list[T]]:
+        def grouped[T](items: Iterable[T], like: str) -> list[list[T]]:
             remaining = iter(items)
             return [list(islice(remaining, length)) for length in lengths(like).tolist()]
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, groupby
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -24,8 +24,6 @@ from graphcap.ops.products import (
 )
 from graphcap.runtime.errors import GraphcapError
 from graphcap.vision.hub import is_local, unavailable
-
-T = TypeVar("T")
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -197,7 +195,7 @@ class TextModel(nn.Module):
         return F.normalize(sums)
 
 
-def batches_by_length(items: Iterable[T], length: Callable[[T], int]) -> Iterator[list[T]]:
+def batches_by_length[T](items: Iterable[T], length: Callable[[T], int]) -> Iterator[list[T]]:
     """Shortest first, in batches whose activations stay in a CPU's cache."""
     batch, tokens = list[T](), 0
     for item in sorted(items, key=length):

@@ -4,10 +4,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Generic, TypeVar
 from urllib.parse import quote, unquote
-
-T = TypeVar("T")
 
 _SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|bmp|gif|tiff?|p[pgbn]m|hei[cf]|avif|jp2)$", re.I)
 # COCO's ids have at most six digits, which tells its 2017 names from dates and barcodes.
@@ -109,7 +106,7 @@ def tails(path: str) -> list[str]:
     return found
 
 
-class NameIndex(Generic[T]):
+class NameIndex[T]:
     """Finds items by file name. Two paths match if one is the end of the other."""
 
     def __init__(self, named: Iterable[tuple[str, T]]) -> None:

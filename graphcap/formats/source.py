@@ -10,14 +10,12 @@ from contextlib import contextmanager
 from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import msgspec
 
 from graphcap.runtime.errors import GraphcapError, some
 from graphcap.runtime.limits import MAX_RECORD_CHARACTERS
-
-T = TypeVar("T")
 
 _CHUNK = 1 << 20
 _OPENING = re.compile(r"\s*([\[{])\s*")
@@ -167,7 +165,7 @@ class Source:
             except json.JSONDecodeError as error:
                 raise self._broken_json(f"record {position or 1:,}", error) from None
 
-    def convert(self, value: Any, shape: type[T], record: str | None = None) -> T:
+    def convert[T](self, value: Any, shape: type[T], record: str | None = None) -> T:
         """A JSON value as `shape`. Numbers in quotes count as numbers."""
         try:
             return msgspec.convert(value, shape, strict=False)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -10,15 +9,13 @@ from torch.utils.checkpoint import checkpoint
 
 from graphcap.runtime.devices import is_asynchronous
 
-T = TypeVar("T")
-
 
 def chunk_size(on_a_cpu: int, device: torch.device) -> int:
     """A GPU pays for each launch, so it takes larger chunks."""
     return on_a_cpu * (16 if is_asynchronous(device) else 1)
 
 
-def map_chunks(function: Callable[[T], Tensor], chunks: Sequence[T], *, keep: int) -> Tensor:
+def map_chunks[T](function: Callable[[T], Tensor], chunks: Sequence[T], *, keep: int) -> Tensor:
     """The concatenated results of `function` on each chunk.
 
     Up to `keep` chunks, enough for an ordinary batch, keep their activations. If there are more,

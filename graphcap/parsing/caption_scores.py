@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -20,13 +19,11 @@ from graphcap.runs.folder import WEIGHTS_FILE, read_manifest, run_folder
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.isolation import isolated
 
-T = TypeVar("T")
-
 _IMAGES_AT_ONCE = 1000
 _DECODER = msgspec.msgpack.Decoder(PlainGraph)
 
 
-class Memo(Generic[T]):
+class Memo[T]:
     """A function of many texts that computes each once, and starts afresh beyond `limit` texts."""
 
     def __init__(self, compute: Callable[[list[str]], Iterable[T]], limit: int) -> None:
@@ -55,7 +52,7 @@ class Reader:
     def captions(self, texts: Sequence[str]) -> list[PlainGraph]:
         return list(map(self._captions(texts).__getitem__, texts))
 
-    def references(
+    def references[T](
         self, images: Sequence[Sequence[str]], read: Callable[[list[PlainGraph]], T]
     ) -> list[T]:
         """What `read` makes of each image's graphs. An image's samples share it."""

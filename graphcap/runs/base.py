@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Self
 
 import msgspec
 import numpy as np
@@ -26,9 +26,6 @@ from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import whole_file, write_json
 from graphcap.runtime.settings import Overrides, Settings, parse_overrides
 from graphcap.text.vocabulary import SPECIAL_WORDS
-
-C = TypeVar("C", bound=Settings)
-M = TypeVar("M", bound=nn.Module)
 
 
 @contextmanager
@@ -110,7 +107,7 @@ def read_names(folder: Path) -> tuple[Labels, tuple[str, ...]]:
     return Labels(saved.objects, saved.predicates, saved.attributes), saved.words
 
 
-class Run(ABC, Generic[C, M]):
+class Run[C: Settings, M: nn.Module](ABC):
     task: ClassVar[str]
     config_type: ClassVar[type[Settings]]
     model: M

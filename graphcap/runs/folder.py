@@ -5,7 +5,7 @@ import shutil
 from contextlib import suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -16,8 +16,6 @@ from graphcap.runs.hub import NotOnHub, cached_file, download_run, hub_id
 from graphcap.runs.recipe import CONCEPTS_FOLDER, RELATIONS_FOLDER, Recipe
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import EVENTS_SUFFIX, RUN, own_files, recover, write_json
-
-T = TypeVar("T")
 
 FORMAT_VERSION = 2
 MANIFEST_FILE = RUN.marker
@@ -99,7 +97,7 @@ def damaged(file: Path, reason: object) -> GraphcapError:
     return GraphcapError(f"{file} is damaged ({reason}). Copy the run again, or train it anew.")
 
 
-def read_json(file: Path, shape: type[T]) -> T:
+def read_json[T](file: Path, shape: type[T]) -> T:
     """One of the JSON files that graphcap keeps."""
     try:
         return msgspec.convert(json.loads(file.read_bytes()), shape)

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from torch import Tensor, nn
@@ -16,10 +16,8 @@ from graphcap.runtime.errors import GraphcapError
 
 log = logging.getLogger(__name__)
 
-R = TypeVar("R", bound=Run)
 
-
-class Objective(nn.Module, ABC, Generic[R]):
+class Objective[R: Run](nn.Module, ABC):
     """A module, so that DDP wraps the loss together with the model."""
 
     metric: str

@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from platformdirs import user_cache_path
 
 from graphcap.runtime.outputs import whole_file
-
-T = TypeVar("T")
 
 
 def code_of(package: Path, *modules: str) -> list[bytes]:
@@ -19,12 +17,12 @@ def code_of(package: Path, *modules: str) -> list[bytes]:
     return [(package / f"{module}.py").read_bytes() for module in modules]
 
 
-def cached(kind: str, key: Any, shape: type[T], compute: Callable[[], T]) -> T:
+def cached[T](kind: str, key: Any, shape: type[T], compute: Callable[[], T]) -> T:
     """What `compute` gives, or gave before. `key` holds all that it depends on."""
     return cached_each(kind, [key], shape, lambda places: [compute()])[0]
 
 
-def cached_each(
+def cached_each[T](
     kind: str, keys: Sequence[Any], shape: type[T], compute: Callable[[list[int]], Iterable[T]]
 ) -> list[T]:
     """As `cached`, for results that are computed together, from the places of their keys."""

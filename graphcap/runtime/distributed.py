@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -15,8 +15,6 @@ from torch import Tensor, nn
 
 from graphcap.runtime.devices import pick_device
 from graphcap.runtime.launch import Place, place_to_join, rank_and_size, working_as
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -83,7 +81,7 @@ def summed(own: Tensor) -> Tensor:
     return own
 
 
-def gather(own: T) -> list[T]:
+def gather[T](own: T) -> list[T]:
     """Every process's value, by rank."""
     values: list[Any] = [own] * rank_and_size()[1]
     if len(values) > 1:
@@ -91,7 +89,7 @@ def gather(own: T) -> list[T]:
     return values
 
 
-def map_shared(work: Callable[[np.ndarray], Sequence[T]], items: np.ndarray) -> list[T]:
+def map_shared[T](work: Callable[[np.ndarray], Sequence[T]], items: np.ndarray) -> list[T]:
     """Each process works on its share of `items`, and all get all results, in order, each once."""
     rank, size = rank_and_size()
     share = np.array_split(items, size)[rank]

@@ -6,13 +6,10 @@ import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
 
 import numpy as np
 
 from graphcap.runtime.launch import Place, working_as
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -30,7 +27,7 @@ def isolated() -> Iterator[None]:
         yield
 
 
-def isolated_steps(items: Iterable[T]) -> Iterator[T]:
+def isolated_steps[T](items: Iterable[T]) -> Iterator[T]:
     """Makes each item `isolated`. Between items, the caller's own state holds."""
     steps = iter(items)
     try:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Generator, Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,12 +12,10 @@ from torch_geometric.data import Data
 from graphcap.runtime.devices import is_asynchronous
 from graphcap.runtime.threads import ahead
 
-S = TypeVar("S")
-T = TypeVar("T")
 HOST = torch.device("cpu")
 
 
-def _each_tensor(batch: T, change: Callable[[Tensor], Tensor]) -> T:
+def _each_tensor[T](batch: T, change: Callable[[Tensor], Tensor]) -> T:
     """PyG's own `to` would change a graph in place."""
 
     def visit(leaf: Any) -> Any:
@@ -26,7 +24,7 @@ def _each_tensor(batch: T, change: Callable[[Tensor], Tensor]) -> T:
     return tree_map_only((Tensor, Data), visit, batch)
 
 
-def to_device(batch: T, device: torch.device) -> T:
+def to_device[T](batch: T, device: torch.device) -> T:
     """Graphs and tensors, in any tuples or lists. Float16 features travel as such, then widen."""
 
     def move(tensor: Tensor) -> Tensor:
@@ -36,7 +34,7 @@ def to_device(batch: T, device: torch.device) -> T:
     return _each_tensor(batch, move)
 
 
-def prefetched(
+def prefetched[S, T](
     load: Callable[[S], T], items: Iterable[S], device: torch.device
 ) -> Generator[T, None, None]:
     """Each item's batch on the device. `load` must draw no random numbers.

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from threading import Lock
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import (
@@ -14,8 +13,6 @@ from rich.progress import (
     TextColumn,
     TimeRemainingColumn,
 )
-
-T = TypeVar("T")
 
 console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 _ONE_BAR = Lock()
@@ -46,7 +43,7 @@ def progress_bar(
         yield lambda count: progress.advance(task, count)
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     if not sys.stderr.isatty():  # A hidden bar would still cost microseconds an item.
         yield from items
         return

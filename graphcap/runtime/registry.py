@@ -7,15 +7,13 @@ from functools import partial, update_wrapper
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import PlainValidator, ValidationError
 
 from graphcap.runtime.errors import GraphcapError, unknown_name
 from graphcap.runtime.importing import import_file
 from graphcap.runtime.settings import parse_overrides, split_list
-
-T = TypeVar("T")
 
 
 class Reference(str):
@@ -75,7 +73,7 @@ class Registry:
         self.kind, self.built_in, self.libraries = kind, built_in, libraries or {}
         self._registered: dict[str, Any] = {}
 
-    def register(self, name: str) -> Callable[[T], T]:
+    def register[T](self, name: str) -> Callable[[T], T]:
         """A decorator that makes a part known by `name` in this process."""
 
         def register(part: T) -> T:

@@ -3,13 +3,11 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
-
-S = TypeVar("S")
-T = TypeVar("T")
 
 
-def ahead(work: Callable[[S], T], items: Iterable[S], count: int, threads: int = 1) -> Iterator[T]:
+def ahead[S, T](
+    work: Callable[[S], T], items: Iterable[S], count: int, threads: int = 1
+) -> Iterator[T]:
     """`map(work, items)`, with up to `count` results made early, by other threads."""
     pool, pending = ThreadPoolExecutor(threads), deque[Future[T]]()
     try:

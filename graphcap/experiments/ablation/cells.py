@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, TypeVar
+from typing import Any, NotRequired, TypedDict
 
 from graphcap.captioning.config import CaptioningConfig
 from graphcap.captioning.ensemble import Ensemble
@@ -26,8 +26,6 @@ from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import RUN, output_folder, sole_writer, write_json
 from graphcap.runtime.registry import names_code
 from graphcap.runtime.settings import override
-
-T = TypeVar("T")
 
 _ERROR_FILE, _BROKEN = "error.txt", "broken"
 _FORMAT_1_FILE, _ADOPTED_FILE = "fingerprint.json", "adopted.json"
@@ -211,7 +209,7 @@ class Cell:
             raise GraphcapError("Its code or data changed while the study ran. Run it again.")
 
 
-def _read(file: Path, shape: type[T], culprit: Path) -> T:
+def _read[T](file: Path, shape: type[T], culprit: Path) -> T:
     try:
         return read_json(file, shape)
     except GraphcapError:
