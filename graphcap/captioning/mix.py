@@ -5,11 +5,9 @@ from random import Random
 import numpy as np
 import torch
 
-from graphcap.captioning.chaining import chained
 from graphcap.captioning.config import Lesson
 from graphcap.captioning.lessons import Lessons
 from graphcap.captioning.model import Captioner
-from graphcap.captioning.renaming import renamed
 from graphcap.concepts.run import ConceptRun
 from graphcap.data.store import Store
 from graphcap.graph.fields import ATTRIBUTE_FIELDS
@@ -36,8 +34,7 @@ class Mix:
             graph = _damaged(graph, lesson.damage)
         if lesson.chaining or lesson.renaming:
             captions, graph = graph.captions, self.model.accept(graph.replace(captions=None))
-            graph, captions = chained(graph, captions, lesson.chaining)
-            graph, captions = renamed(graph, captions, lesson.renaming)
+            graph, captions = self.model.augmented(graph, captions, lesson)
             graph.captions = captions
         return lesson, graph
 

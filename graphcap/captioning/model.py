@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from graphcap.captioning.branch import Branch
 from graphcap.captioning.chaining import chained
-from graphcap.captioning.config import CaptioningConfig
+from graphcap.captioning.config import CaptioningConfig, Lesson, LossConfig
 from graphcap.captioning.generation import Candidate, Search
 from graphcap.captioning.renaming import renamed
 from graphcap.captioning.settling import check_graphs, settle
@@ -184,7 +184,9 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
             log.warning(note)
 
     def _cross_entropy(self, graph: SceneGraph, progress: float) -> tuple[Tensor, int]:
-        graph, texts = self._augmented(graph) if self.training else (graph, references_of(graph))
+        texts = references_of(graph)
+        if self.training:
+            graph, texts = self.augmented(graph, texts, self.config.loss)
         sizes = graph.ptr.diff().tolist()
         # An empty graph gets an empty caption, so there is nothing to learn from it.
         tokens = [
@@ -201,12 +203,14 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
         captions = self._mixed(captions, memory, len(tokens), progress)
         return own_loss + self.decoder(memory, captions, smoothing) / count, count
 
-    def _augmented(self, graph: SceneGraph) -> tuple[SceneGraph, list[list[str]]]:
-        loss, texts = self.config.loss, references_of(graph)
-        if loss.chaining:
-            graph, texts = chained(graph, texts, loss.chaining)
-        if loss.renaming and self.config.text.copying:
-            graph, texts = renamed(graph, texts, loss.renaming)
+    def augmented(
+        self, graph: SceneGraph, texts: list[list[str]], rates: LossConfig | Lesson
+    ) -> tuple[SceneGraph, list[list[str]]]:
+        """An accepted batch and its captions, chained and renamed."""
+        if rates.chaining:
+            graph, texts = chained(graph, texts, rates.chaining)
+        if rates.renaming and self.config.text.copying:
+            graph, texts = renamed(graph, texts, rates.renaming)
         return graph, texts
 
     def mean_over_parts(

@@ -27,6 +27,7 @@ from graphcap.metrics.registry import find_metric
 from graphcap.runs.folder import run_folder
 from graphcap.runs.objective import Objective
 from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.prefetch import HOST
 from graphcap.text.fit import check_limits, check_vocabulary
 
 log = logging.getLogger(__name__)
@@ -76,7 +77,9 @@ class CaptionObjective(Objective[Captioner]):
         )
 
     @classmethod
-    def new_run(cls, config: CaptioningConfig, store: Store) -> Captioner:
+    def new_run(
+        cls, config: CaptioningConfig, store: Store, device: torch.device = HOST
+    ) -> Captioner:
         values = config.model_dump(exclude_unset=True)
         return Captioner.for_dataset(SceneGraphDataset(store, "train"), preset=values)
 

@@ -26,7 +26,7 @@ _FITTED_PHOTOS, _FITTED_BOXES = 10_000, 20_000
 _MISSED_TINY, _MISSED_LARGE, _MISLABELLED = 0.35, 0.04, 0.1
 """About how often a detector errs on a box."""
 _CONFUSION_SHARPNESS = 10.0
-_STRICTNESS = 0.5, 1.7
+_STRICTNESS = 0.5, 1.4
 """The thresholds vary, so that a captioner of these graphs suits any that a user sets."""
 
 

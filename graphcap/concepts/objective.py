@@ -19,10 +19,9 @@ from graphcap.graph.geometry import area
 from graphcap.parsing.accounts import Accounts
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.objective import Objective
-from graphcap.runtime.devices import pick_device
 from graphcap.runtime.distributed import batches
 from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.prefetch import to_device
+from graphcap.runtime.prefetch import HOST, to_device
 
 log = logging.getLogger(__name__)
 
@@ -108,9 +107,11 @@ class ConceptObjective(Objective[ConceptRun]):
         return indices[(has_input & (store.lengths("captions") > 0))[indices]]
 
     @classmethod
-    def new_run(cls, config: ConceptConfig, store: Store) -> ConceptRun:
+    def new_run(
+        cls, config: ConceptConfig, store: Store, device: torch.device = HOST
+    ) -> ConceptRun:
         images = cls._learned_from(config, store)
-        accounts = Accounts(store, images, config.labels.parser, pick_device(None))
+        accounts = Accounts(store, images, config.labels.parser, device)
         names, kinds, classes = commonest_labels(accounts, images, config.labels)
         if len(names.objects) == 1:
             raise GraphcapError(

@@ -14,6 +14,7 @@ from graphcap.graph.scene_graph import SceneGraph
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
 from graphcap.runs.objective import Objective
+from graphcap.runtime.prefetch import HOST
 from graphcap.vision.photos import load_photo
 
 
@@ -33,7 +34,9 @@ class DetectionObjective(Objective[DetectionRun]):
         )
 
     @classmethod
-    def new_run(cls, config: DetectionConfig, store: Store) -> DetectionRun:
+    def new_run(
+        cls, config: DetectionConfig, store: Store, device: torch.device = HOST
+    ) -> DetectionRun:
         names = names_in(store, cls.training_images(store))
         config.model.stage = None  # Another run's config, as a preset, brings its own.
         run = DetectionRun(config, RunManifest(task=DetectionRun.task), names)

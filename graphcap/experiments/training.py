@@ -151,7 +151,7 @@ def _set_up(request: Request, values: dict[str, Any]) -> Objective:
         elif request.init:
             run = objective_type.adapt(run_type.restore(request.init, config), store)
         else:
-            run = objective_type.new_run(config, store)
+            run = objective_type.new_run(config, store, request.device)
         run.config.train.log_to = config.train.log_to  # No saved or copied config has it.
         run.model.to(request.device)
         objective = objective_type(run, store)

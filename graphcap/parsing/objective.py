@@ -20,6 +20,7 @@ from graphcap.parsing.words import MAX_WORDS, split_sentences
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
 from graphcap.runs.objective import Objective
+from graphcap.runtime.prefetch import HOST
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class ParsingObjective(Objective[Parser]):
         return NEEDS
 
     @classmethod
-    def new_run(cls, config: ParsingConfig, store: Store) -> Parser:
+    def new_run(cls, config: ParsingConfig, store: Store, device: torch.device = HOST) -> Parser:
         taggings = _training_taggings(store).values()
         counts = Counter(f"edit {word.edit}" for one in taggings for word in one.words)
         counts.update(f"template {link.template}" for one in taggings for link in one.links)

@@ -21,6 +21,7 @@ from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
 from graphcap.runs.objective import Objective
 from graphcap.runtime.distributed import batches
+from graphcap.runtime.prefetch import HOST
 
 RelationBatch = tuple[SceneGraph, Tensor | None, Tensor]
 """The graphs, their feature maps, and the [nodes, predicates] that were judged."""
@@ -103,7 +104,9 @@ class RelationObjective(Objective[RelationRun]):
         return "relations and boxes. Prepare it from a file that has both, such as Visual Genome's"
 
     @classmethod
-    def new_run(cls, config: RelationConfig, store: Store) -> RelationRun:
+    def new_run(
+        cls, config: RelationConfig, store: Store, device: torch.device = HOST
+    ) -> RelationRun:
         train = cls.training_images(store)
         manifest = RunManifest(task=RelationRun.task)
         if config.model.pixels and config.model.name != "frequency":

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from torch import Tensor, nn
 
 from graphcap.data.dataset import read_batch
@@ -13,6 +14,7 @@ from graphcap.runs.base import Run
 from graphcap.runs.names import NameAudit
 from graphcap.runtime.distributed import batches
 from graphcap.runtime.errors import GraphcapError
+from graphcap.runtime.prefetch import HOST
 
 log = logging.getLogger(__name__)
 
@@ -49,8 +51,11 @@ class Objective[R: Run](nn.Module, ABC):
 
     @classmethod
     @abstractmethod
-    def new_run(cls, config: Any, store: Store) -> R:
-        """An untrained run, with the names and the open settings taken from the data."""
+    def new_run(cls, config: Any, store: Store, device: torch.device = HOST) -> R:
+        """An untrained run, with the names and the open settings taken from the data.
+
+        `device` is for any model that has to read the data first.
+        """
 
     @classmethod
     def adapt(cls, run: R, store: Store) -> R:
