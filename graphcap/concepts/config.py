@@ -11,7 +11,7 @@ FACTS = "object", "attribute", "relation"
 
 
 class ConceptModelConfig(Settings):
-    encoder: str = "google/siglip2-base-patch16-224"
+    encoder: str = "google/siglip-base-patch16-224"
     """A SigLIP on Hugging Face, or its folder. It stays frozen, and is no part of the run."""
     channels: int = Field(default=256, ge=1)
     """The width of a node."""
