@@ -90,7 +90,7 @@ class Join:
         ids = (
             p.image_id for p in self._parts if p.source == VISUAL_GENOME and p.origin not in stores
         )
-        if given and read_image_data(given).keys().isdisjoint(ids):
+        if given and set(ids).isdisjoint(read_image_data(given)):
             raise given.error(
                 "this is Visual Genome's image data, and no other file has any of its images. "
                 "Give it with their graphs, or leave it out."

@@ -138,7 +138,8 @@ def _weighted_sum(terms: list[Term]) -> Metric:
     def total(corpus: Corpus, kind: str) -> Score:
         scores = [part.checked(getattr(part, kind)(corpus), corpus)[part.key] for _, part in parts]
         weights = [weight for weight, _ in parts]
-        return Score(*(np.dot(weights, field) for field in zip(*scores, strict=True)))
+        sums: list[Any] = [np.dot(weights, field) for field in zip(*scores, strict=True)]
+        return Score(*sums)
 
     name = "+".join(f"{weight}*" * (weight != 1) + part.name for weight, part in parts)
     reward = partial(total, kind="reward") if all(part.reward for _, part in parts) else None
