@@ -137,7 +137,8 @@ class Registry:
 
     def function(self, name: Any) -> Any:
         """For parts that are called on data: a function with its options bound, or an object."""
-        if not inspect.isroutine(part := self.find(name)):
+        # Since Python 3.14 a partial passes for a routine.
+        if isinstance(part := self.find(name), partial) or not inspect.isroutine(part):
             return self.build(name)
         options = split_options(Reference.to(name))[1]
         return update_wrapper(partial(part, **options), part) if options else part

@@ -77,7 +77,8 @@ def test_relation_preset(preset, pixels, toy, photo_store, run, detector, tmp_pa
     assert scores["recall_20"] == pytest.approx(
         recall_of_best_guesses(tmp_path / "run", photo_store)
     )
-    pipeline = Pipeline(run, detector, tmp_path / "run", overrides=DETECTING)
+    every_box = DETECTING | {"detector.drop_duplicates": False}  # Random weights repeat one box.
+    pipeline = Pipeline(run, detector, tmp_path / "run", overrides=every_box)
     assert pipeline(toy.photo(60)).graph.num_edges
 
 
