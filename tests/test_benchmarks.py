@@ -1,7 +1,10 @@
+import json
+
 import pytest
 import torch
+import typer
 
-from benchmarks import rows
+from benchmarks import paired, rows
 from benchmarks.__main__ import _line
 from benchmarks.timing import Timing
 from benchmarks.versions import Result, compare
@@ -45,3 +48,21 @@ def test_versions_differ_on_changed_and_missing_outputs():
     result = compare(before, Result(2, {"score": 2}, {"1": "a", "2": "x"}))
     assert result["ratio"] == 3
     assert result["checks"] == {"score": [1, 2], "images": 3, "that differ": 2}
+
+
+def test_paired_takes_each_systems_own_seeds_and_only_the_same_images(
+    tmp_path, monkeypatch, capsys
+):
+    def save(name, gain, first=0):
+        images = [{"image_id": n, "score": 10 * n + gain} for n in range(first, first + 9)]
+        (tmp_path / f"{name}.images.json").write_text(json.dumps(images))
+
+    monkeypatch.chdir(tmp_path)
+    for seed in range(3):
+        save(f"net-{seed}", seed / 10)
+        save(f"net-layout-{seed}", seed / 10 - 2)
+    paired.main("score", ["net-layout:net"])
+    assert "+2.0 [+1.8, +2.2]" in capsys.readouterr().out
+    save("net-2", 0, first=1)
+    with pytest.raises(typer.BadParameter, match="same images"):
+        paired.main("score", ["net-layout:net"])

@@ -16,7 +16,7 @@ from graphcap.report.analysis import evaluation_page
 from graphcap.runs.folder import detector_model, read_manifest, run_folder
 from graphcap.runs.plug_ins import plug_ins
 from graphcap.runs.sources import plug_in_files
-from graphcap.runs.tasks import CAPTIONING, FUSION, find_part
+from graphcap.runs.tasks import CAPTIONING, FUSION, RELATIONS, find_part
 from graphcap.runtime.distributed import is_first, sharing_work
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.isolation import isolated
@@ -55,7 +55,7 @@ def evaluate(
         min_objects: Leave out smaller graphs, as Mozes et al. do with 2.
         output: Where to write the captions, in COCO's results format.
         per_image: Where to write each image's caption, references, scores and invented objects,
-            as JSON or, by its suffix, CSV.
+            or a relation run's recall of it, as JSON or, by its suffix, CSV.
         report: Where to write a page of those, with each image's graph.
         overwrite: Replace those files if they exist.
         modes: For a relation run, some of "predcls", "sgcls" and "sgdet".
@@ -69,9 +69,10 @@ def evaluate(
         overrides, detector = parse_overrides(overrides), detector and detector_model(detector)
         files = {"--output": output, "--per-image": per_image, "--report": report}
         paths = {flag: Path(file) for flag, file in files.items() if file}
-        if paths and task not in (CAPTIONING, FUSION):
+        unfit = [flag for flag in paths if (task, flag) != (RELATIONS, "--per-image")]
+        if unfit and task not in (CAPTIONING, FUSION):
             raise GraphcapError(
-                f"{folder} is a {task} run, which writes no captions. Drop {' and '.join(paths)}."
+                f"{folder} is a {task} run, which writes no captions. Drop {' and '.join(unfit)}."
             )
         if len({path.resolve() for path in paths.values()}) < len(paths):
             raise GraphcapError(f"Give {' and '.join(paths)} different files.")
@@ -98,11 +99,12 @@ def evaluate(
             device=chosen,
         )
         outputs = measurement.values.pop("outputs", None)
+        rows = measurement.values.pop("rows", None) if outputs is None else outputs.rows
         result = EvaluationResult(with_overlap(stores[0], measurement), split=split)
         if "--output" in drafts:
             write_json(drafts["--output"], outputs.results(), indent=1)
         if "--per-image" in drafts:
-            write_rows(drafts["--per-image"], outputs.rows)
+            write_rows(drafts["--per-image"], rows)
         if "--report" in drafts:
             drafts["--report"].write_bytes(evaluation_page(outputs, result, outputs.model))
     return result

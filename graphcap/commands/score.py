@@ -8,7 +8,7 @@ from typing import Any
 from graphcap.data.references import Matches, match_results
 from graphcap.experiments.results import ScoreResult
 from graphcap.formats.columns import ColumnNames
-from graphcap.formats.results import result_entry
+from graphcap.formats.results import image_entry
 from graphcap.formats.source import FileOrValue
 from graphcap.metrics.captions import DEFAULT_METRICS, score_captions, with_graph_origin
 from graphcap.metrics.cider import Frequencies
@@ -66,7 +66,7 @@ def score(
         result, by_image = _score(matches, metrics, frequencies, graphs)
         if draft:
             entries = (
-                result_entry(r.image_id, r.caption, file_name=r.file_name, coco_id=r.coco_id)
+                image_entry(r.image_id, file_name=r.file_name, coco_id=r.coco_id, caption=r.caption)
                 for r in matches.results
             )
             rows = image_rows(entries, by_image, from_captions=result["graphs_from_captions"])

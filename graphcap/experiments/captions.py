@@ -14,7 +14,6 @@ from graphcap.captioning.rewards import pruned_graphs
 from graphcap.data.store import Store
 from graphcap.detection.run import with_photos
 from graphcap.experiments.analysis import Outputs
-from graphcap.formats.results import result_entry
 from graphcap.graph.pruning import Pruning, prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import CaptionScores, score_captions
@@ -180,11 +179,8 @@ class CaptionTest:
         sentences: Mapping[str, Sequence[float]],
         invented: Sequence[list[str]],
     ) -> Outputs:
-        known = [(self.store.identities[n][1], self.store.images[n]) for n in self.indices]
-        entries = [
-            result_entry(image_id, caption, file_name=image.file_name, coco_id=image.coco_id)
-            for (image_id, image), caption in zip(known, captions, strict=True)
-        ]
+        pairs = zip(self.indices, captions, strict=True)
+        entries = [self.store.entry(index, caption=caption) for index, caption in pairs]
         references = self.store.captions(self.indices)
         columns = {"references": references, **sentences, "invented_objects": invented}
         rows = image_rows(entries, columns, from_captions=self.from_captions)

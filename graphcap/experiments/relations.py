@@ -10,9 +10,9 @@ import torch
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
 from graphcap.experiments.results import RecallResult
-from graphcap.metrics.recall import Outcome
+from graphcap.metrics.recall import Outcome, image_recall
 from graphcap.pipeline.builder import GraphBuilder, PhotoBatch
-from graphcap.relations.evaluation import evaluate_predcls, related_images
+from graphcap.relations.evaluation import related_images
 from graphcap.relations.run import RelationRun
 from graphcap.relations.scoring import RecallJudge
 from graphcap.runs.tasks import Measurement
@@ -44,12 +44,24 @@ def evaluate_relations(
         raise unknown_name("mode", mode, MODES)
     run, store = RelationRun.load(folder, device, overrides=overrides), stores[0]
     indices, recipes = related_images(store, split), []
-    result: dict[str, Any] = {"images": len(indices), "notes": []}
+    judge = RecallJudge(store, run.names, unique_triplets)
+    rows = {index: store.entry(index) for index in indices.tolist()}
+    result: dict[str, Any] = {"images": len(indices), "notes": [], "rows": list(rows.values())}
+
+    def scores(images: Sequence[int], outcomes: Sequence[Outcome], prefix: str) -> dict[str, float]:
+        for index, outcome in zip(images, outcomes, strict=True):
+            rows[index] |= {prefix + key: value for key, value in image_recall(outcome).items()}
+        return judge.scores(outcomes)
+
     if "predcls" in modes:
-        result |= evaluate_predcls(run, store, indices, unique=unique_triplets)
+        run.check_store(store, indices)
+        result |= scores(list(rows), run.predcls(store, indices, judge), "")
+        result["notes"] += run.audit.report()
     if from_photos := [mode for mode in MODES[1:] if mode in modes]:
-        if pictured := [index for index in indices if store.photos[index]]:
-            result |= _from_photos(run, store, pictured, from_photos, unique_triplets, detector)
+        if pictured := [index for index in rows if store.photos[index]]:
+            found = _from_photos(run, store, pictured, from_photos, judge, detector)
+            for mode, own in zip(from_photos, zip(*found, strict=True), strict=True):
+                result[mode] = RecallResult(scores(pictured, own, f"{mode}_"), images=len(own))
             result["notes"] += run.audit.report(predicted=True)
             recipes = [run.recipe.on_photos().with_detector(detector)]
         else:
@@ -63,12 +75,12 @@ def _from_photos(
     store: Store,
     indices: list[int],
     modes: list[str],
-    unique: bool,
+    judge: RecallJudge,
     detector: str | None,
-) -> dict[str, Any]:
+) -> list[list[Outcome]]:
+    """For each image, in each mode."""
     builder = GraphBuilder(run.recipe.with_detector(detector).without_relations(), run.device)
     builder.relations = run
-    judge = RecallJudge(store, run.names, unique)
 
     def outcomes(index: int) -> Iterator[Outcome]:
         photo = PhotoBatch(builder, [load_photo(store.photo(index))])
@@ -85,5 +97,4 @@ def _from_photos(
     def work(share: np.ndarray) -> list[list[Outcome]]:
         return [list(outcomes(index)) for index in track(share, "SGCls and SGDet", len(share))]
 
-    by_mode = zip(modes, zip(*map_shared(work, np.array(indices)), strict=True), strict=True)
-    return {mode: RecallResult(judge.scores(own), images=len(indices)) for mode, own in by_mode}
+    return map_shared(work, np.array(indices))

@@ -23,11 +23,11 @@ class Result(Struct, gc=False):
     coco_id: int | None = None
 
 
-def result_entry(
-    image_id: ImageId, caption: str, *, file_name: str | None, coco_id: int | None
+def image_entry(
+    image_id: ImageId, *, file_name: str | None, coco_id: int | None, **values: Any
 ) -> dict[str, Any]:
-    """A result as it is written, with its name unless its id is evidently COCO's."""
-    entry = {"image_id": image_id, "caption": caption}
+    """An image's result as it is written, with its name unless its id is evidently COCO's."""
+    entry = {"image_id": image_id, **values}
     if file_name and (coco_id is None or coco_id_of(file_name) is None):
         entry |= {"file_name": file_name} | ({} if coco_id is None else {"coco_id": coco_id})
     return entry

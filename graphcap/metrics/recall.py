@@ -64,10 +64,16 @@ def recall_scores(outcomes: Iterable[Outcome], predicates: int) -> dict[str, flo
         by_image.append(found.mean(1))
         for kind in np.unique(kinds).tolist():
             by_predicate[kind].append(found[:, kinds == kind].mean(1))
-    tables = {
-        "recall": np.mean(by_image, axis=0),
-        "mean_recall": np.sum([np.mean(rows, 0) for rows in by_predicate.values()], 0) / predicates,
-    }
+    means = np.sum([np.mean(rows, 0) for rows in by_predicate.values()], 0) / predicates
+    return _named(recall=np.mean(by_image, axis=0), mean_recall=means)
+
+
+def image_recall(outcome: Outcome) -> dict[str, float]:
+    """Of one image that has relations. Mean recall is no mean over images, and is left out."""
+    return _named(recall=outcome.found.mean(1))
+
+
+def _named(**tables: np.ndarray) -> dict[str, float]:
     return {
         f"{prefix}{name}_{cut}": 100 * float(table[mode, place])
         for mode, prefix in enumerate(("", "unconstrained_"))

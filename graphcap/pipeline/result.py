@@ -9,7 +9,7 @@ from typing import Any
 
 from graphcap.captioning.generation import Candidate
 from graphcap.formats.records import ImageId, ImageRecord
-from graphcap.formats.results import result_entry
+from graphcap.formats.results import image_entry
 from graphcap.graph.pruning import Pruning, prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.vision.photos import Photo
@@ -88,7 +88,7 @@ class Result:
     def entry(self, lists: Sequence[str] = ()) -> dict[str, Any]:
         """In COCO's results format, with those of "candidates", "samples" and "given" listed."""
         name, coco_id = self.record.file_name, self.record.coco_id
-        entry = result_entry(self.image_id, self.caption, file_name=name, coco_id=coco_id)
+        entry = image_entry(self.image_id, file_name=name, coco_id=coco_id, caption=self.caption)
         if self.is_photo:
             entry["file_name"] = name
         if lists:

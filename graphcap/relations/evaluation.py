@@ -1,4 +1,4 @@
-"""Scores and tunes a relation model on a store's gold objects."""
+"""Tunes a relation model on a store's gold objects."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,13 +23,6 @@ def related_images(store: Store, split: str) -> np.ndarray:
             f"{store.root} has no relations in its {split} split. Choose another --split or store."
         )
     return indices
-
-
-def evaluate_predcls(
-    run: RelationRun, store: Store, indices: np.ndarray, *, unique: bool
-) -> dict[str, Any]:
-    run.check_store(store, indices)
-    return run.predcls(store, indices, unique) | {"notes": run.audit.report()}
 
 
 def tune_threshold(

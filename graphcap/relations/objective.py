@@ -17,6 +17,7 @@ from graphcap.relations.config import RelationConfig
 from graphcap.relations.frequency import FrequencyTable
 from graphcap.relations.interface import NO_RELATION
 from graphcap.relations.run import RelationRun, require_maps
+from graphcap.relations.scoring import RecallJudge
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
 from graphcap.runs.objective import Objective
@@ -180,5 +181,6 @@ class RelationObjective(Objective[RelationRun]):
         return graph.replace(box=box, edge_type=kind), maps
 
     def validate(self) -> dict[str, float]:
-        scores = self.run.predcls(self.store, self.held_out, audit=False)
+        judge = RecallJudge(self.store, self.run.names)
+        scores = judge.scores(self.run.predcls(self.store, self.held_out, judge, audit=False))
         return {key: scores[key] for key in ("recall_50", "mean_recall_50")}

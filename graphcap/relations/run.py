@@ -195,10 +195,9 @@ class RelationRun(Run[RelationConfig, RelationModel]):
         return track(loaded, "Relations", len(parts))
 
     def predcls(
-        self, store: Store, indices: np.ndarray, unique: bool = False, audit: bool = True
-    ) -> dict[str, float]:
-        """Recall from the gold boxes and labels."""
-        judge = RecallJudge(store, self.names, unique)
+        self, store: Store, indices: np.ndarray, judge: RecallJudge, audit: bool = True
+    ) -> list[Outcome]:
+        """What it finds in each image, from the gold boxes and labels."""
 
         def work(share: np.ndarray) -> list[Outcome]:
             outcomes: list[Outcome] = []
@@ -208,4 +207,4 @@ class RelationRun(Run[RelationConfig, RelationModel]):
                 outcomes += judge.outcomes(part, gold, *self.predict(gold, maps))
             return outcomes
 
-        return judge.scores(map_shared(work, indices))
+        return map_shared(work, indices)

@@ -1,5 +1,6 @@
 """Every preset, shrunk, through train, reload and use on a new photo."""
 
+import json
 import shutil
 
 import pytest
@@ -72,7 +73,12 @@ def recall_of_best_guesses(folder, data):
 def test_relation_preset(preset, pixels, toy, photo_store, run, detector, tmp_path):
     settings = TINY_RELATIONS | {"model.pixels": pixels, "edges.threshold": 0.0}
     train(photo_store, tmp_path / "run", preset, overrides=settings)
-    scores = evaluate(tmp_path / "run", photo_store, detector=str(detector))
+    file = tmp_path / "images.json"
+    scores = evaluate(tmp_path / "run", photo_store, detector=str(detector), per_image=file)
+    rows = json.loads(file.read_text())
+    assert len({row["image_id"] for row in rows}) == 8
+    for key, whole in ("recall_20", scores), ("sgcls_recall_20", scores["sgcls"]):
+        assert sum(row[key] for row in rows) / len(rows) == pytest.approx(whole["recall_20"])
     assert scores["images"] == scores["sgcls"]["images"] == scores["sgdet"]["images"] == 8
     assert scores["recall_20"] == pytest.approx(
         recall_of_best_guesses(tmp_path / "run", photo_store)
