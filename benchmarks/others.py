@@ -27,7 +27,10 @@ NAMES = Labels(("region",), tuple(map(str, range(LABELS))))
 
 
 def gated_gcn(peers: Path | None, device: torch.device, *, quick: bool) -> list[Row]:
-    """Forward and backward over 10 graphs of 36 x 2048, with 85% of the pairs linked."""
+    """Forward and backward over 10 graphs of 36 x 2048, with 85% of the pairs linked.
+
+    Both sides have the same weights, and must give the same nodes.
+    """
     torch.manual_seed(0)
     channels = 256 if quick else 2048
     table = (torch.rand(10, 36, 36) < 0.85) * torch.randint(1, LABELS + 1, (10, 36, 36))
@@ -40,8 +43,14 @@ def gated_gcn(peers: Path | None, device: torch.device, *, quick: bool) -> list[
     }
     batch = SceneGraph.batched(fields, NAMES, torch.arange(11) * 36).to(device)
     x, table = torch.randn(10, 36, channels, device=device), table.to(device)
-    ours = GatedGCN(channels, LABELS, norm=False).to(device)
-    peer = xmodaler_encoder(peers, channels, LABELS) if peers else None
+    ours = GatedGCN(channels, LABELS, residual="inside", norm=False).to(device)
+    for name, parameter in ours.named_parameters():
+        if "label" in name:  # They start alike for all labels, which would hide a mix-up.
+            torch.nn.init.normal_(parameter)
+    peer = xmodaler_encoder(peers, ours) if peers else None
+    if peer:
+        results = ours(x.flatten(0, 1), batch), peer(x, table).flatten(0, 1)
+        torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
     return fp32_rows(
         "gated_gcn",
         lambda: ours(x.flatten(0, 1), batch).sum().backward(),

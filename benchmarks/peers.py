@@ -21,6 +21,7 @@ from benchmarks.timing import Work
 from graphcap.captioning.model import Captioner
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
+from graphcap.encoders.gated_gcn import GatedGCN
 from graphcap.runtime.devices import autocast
 from graphcap.runtime.prefetch import to_device
 from graphcap.runtime.settings import Precision
@@ -154,8 +155,13 @@ class UpDownPeer:
         return work
 
 
-def xmodaler_encoder(peers: Path, channels: int, labels: int) -> Any:
-    """A function from [graphs, nodes, channels] and [graphs, nodes, nodes] labels to new nodes."""
+def xmodaler_encoder(peers: Path, ours: GatedGCN) -> Callable[[Tensor, Tensor], Tensor]:
+    """From [graphs, nodes, channels] and [graphs, nodes, nodes] labels to new nodes.
+
+    It has the weights of `ours`, and a label of 0 is no edge.
+    """
+    layer: Any = ours.layers[0]
+    labels, channels = layer.label_bias.shape
     config = mock.MagicMock(configurable=lambda function: function)
     registry = mock.MagicMock()
     registry.ENCODER_REGISTRY.register.return_value = lambda cls: cls
@@ -168,7 +174,17 @@ def xmodaler_encoder(peers: Path, channels: int, labels: int) -> Any:
     # The rest of its package needs libraries that the encoder does not, and it insists on CUDA.
     with mock.patch.dict(sys.modules, stand_ins), mock.patch.object(Tensor, "cuda", lambda x: x):
         encoder = runpy.run_path(str(file), run_name="xmodaler.encoder")["GCNEncoder"]
-        module = encoder(in_dim=channels, out_dim=channels, relation_num=labels + 1, dropout=0.0)
+        module = encoder(in_dim=channels, out_dim=channels, relation_num=labels, dropout=0.0)
+    weights = {
+        "gcn_loop.bias": layer.label_bias[-1],
+        "gcn_loop_gate.bias": layer.label_gate[-1:],
+        "bias": layer.label_bias.roll(1, 0),
+        "gate_bias": layer.label_gate.roll(1)[:, None],
+    }
+    directions = layer.transform.weight.chunk(3), layer.gate.weight.chunk(3)
+    for name, matrix, gate in zip(("sub", "obj", "loop"), *directions, strict=True):
+        weights |= {f"gcn_{name}.weight": matrix, f"gcn_{name}_gate.weight": gate}
+    module.load_state_dict(weights)
 
     def encode(x: Tensor, relations: Tensor) -> Tensor:
         inputs = {config.kfg.ATT_FEATS: x, config.kfg.RELATION: relations}

@@ -1,6 +1,7 @@
 """Yao et al.'s encoder."""
 
 from functools import cached_property
+from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -136,7 +137,8 @@ class GatedGCN(nn.Module):
         num_edge_types: The number of edge labels. The self-loop gets one more.
         layers: The number of layers.
         dropout: The rate of dropout on each update of a node.
-        residual: Adds v_i to the result, which the paper does not.
+        residual: Adds v_i to the result, which the paper does not. With "inside", it is added
+            before the ReLU, as in the authors' later code, X-modaler.
         norm: Normalises the result, since the sum grows with the number of neighbours. The paper
             does not.
 
@@ -154,7 +156,7 @@ class GatedGCN(nn.Module):
         *,
         layers: Depth = 1,
         dropout: DropoutRate = 0.0,
-        residual: Flag = True,
+        residual: Flag | Literal["inside"] = True,
         norm: Flag = True,
     ) -> None:
         super().__init__()
@@ -174,6 +176,7 @@ class GatedGCN(nn.Module):
     def forward(self, x: Tensor, graph: Batch) -> Tensor:
         messages = Messages(graph, self.loop_label)
         for layer, norm in zip(self.layers, self.norms, strict=True):
-            update = self.dropout(layer(x, messages).relu())
-            x = norm(x + update if self.residual else update)
+            summed = layer(x, messages)
+            update = self.dropout((summed + x if self.residual == "inside" else summed).relu())
+            x = norm(x + update if self.residual is True else update)
         return x

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from graph_strategies import graph_lists
 from hypothesis import given, settings
+from hypothesis.strategies import sampled_from
 from torch_geometric.data import Batch
 from torch_geometric.nn import GATConv
 from torch_geometric.utils import to_undirected
@@ -37,21 +38,22 @@ def plain_gated_gcn(layer, x, graph):
     for i, j, direction, label in terms:
         gate = torch.sigmoid(gates[direction] @ x[j] + layer.label_gate[label])
         sums[i] = sums[i] + gate * (matrices[direction] @ x[j] + layer.label_bias[label])
-    return torch.stack(sums).relu()
+    return torch.stack(sums)
 
 
 @pytest.mark.parametrize("dense_limit", [0, 10**9], ids=["sparse", "dense"])
-@given(many=with_nodes)
-def test_gated_gcn_is_equation_4(dense_limit, monkeypatch, many):
+@given(many=with_nodes, residual=sampled_from([False, True, "inside"]))
+def test_gated_gcn_is_equation_4(dense_limit, monkeypatch, many, residual):
     monkeypatch.setattr(gated_gcn, "_CELLS_PER_MESSAGE", dense_limit)
     torch.manual_seed(0)
     graph = Batch.from_data_list(many)
-    encoder = gated_gcn.GatedGCN(4, 3, residual=False, norm=False).double()
+    encoder = gated_gcn.GatedGCN(4, 3, residual=residual, norm=False).double()
     for parameter in encoder.parameters():
         torch.nn.init.normal_(parameter)
     x = torch.randn(graph.num_nodes, 4).double().requires_grad_()
-    fast, plain = encoder(x, graph), plain_gated_gcn(encoder.layers[0], x, graph)
-    assert_same_with_gradients(fast, plain, [x, *encoder.parameters()])
+    summed = plain_gated_gcn(encoder.layers[0], x, graph)
+    plain = {False: summed.relu(), True: x + summed.relu(), "inside": (x + summed).relu()}
+    assert_same_with_gradients(encoder(x, graph), plain[residual], [x, *encoder.parameters()])
 
 
 @pytest.mark.parametrize("residual", [False, True])
