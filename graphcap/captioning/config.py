@@ -90,9 +90,11 @@ class LossConfig(Settings):
 
 
 class Lesson(Settings):
-    graphs: Literal["given", "predicted", "edited", "parsed", "merged"] = "given"
-    """The store's own, the concept model's, those with a user's edits, each caption's, or all of
-    an image's captions' together."""
+    graphs: Literal["given", "predicted", "sparse", "edited", "parsed", "doubted", "merged"] = (
+        "given"
+    )
+    """The store's own; the concept model's, whole, cut to a few objects or with a user's edits;
+    each caption's, as written or with a prediction's scores; or an image's captions' together."""
     share: float = Field(default=1.0, ge=0)
     """Of the steps, relative to the other lessons'."""
     reward: MetricName | None = None

@@ -9,6 +9,7 @@ from functools import cached_property
 from random import Random
 
 import numpy as np
+import torch
 from msgspec.structs import replace
 
 from graphcap.captioning.phrases import literal_phrases
@@ -18,6 +19,7 @@ from graphcap.data.dataset import read_batch
 from graphcap.data.graphs import objects_of, records_to_batch, relations_of
 from graphcap.data.store import Store
 from graphcap.formats.records import ITEM, NO_BOX, Box, ImageRecord, Object, Relation
+from graphcap.graph.indexing import rank_in_group
 from graphcap.graph.notation import PlainGraph
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.parsing.accounts import Account, Accounts
@@ -25,8 +27,10 @@ from graphcap.runtime.modes import random_from_torch
 from graphcap.runtime.prefetch import HOST, to_device
 from graphcap.text.forms import predicate_forms
 
+FROM_PHOTOS = "predicted", "sparse", "edited"
+
 _AS_WRITTEN, _BOXED_PHRASES, _UNBOXED_UNIONS, _EDITED_GOLD = 0.25, 0.25, 0.15, 0.2
-_EDITS_PER_IMAGE, _MOST_STRANGERS = 2, 6
+_EDITS_PER_IMAGE, _MOST_STRANGERS, _FEW_OBJECTS = 2, 6, 3
 _LARGE, _SMALL = (0.25, 0.95), (0.03, 0.3)
 # As Visual Genome's workers put it: (shirt, on, man), (tail, of, dog).
 _CONVERSES = {"wear": "on", "have": "of", "with": "of"}
@@ -55,8 +59,15 @@ class Lessons:
         graph.captions = self.store.captions(indices)
         return graph
 
+    def sparse(self, indices: np.ndarray) -> SceneGraph:
+        """A few objects of each: all that a photo unlike the training data may give."""
+        graph = self.predicted(indices)
+        kept = torch.randint(1, _FEW_OBJECTS + 1, (len(graph),))[graph.batch]
+        rank = rank_in_group(graph.batch, graph.score + torch.rand(graph.num_nodes) / 2)
+        return graph.subgraph(rank < kept)
+
     def edited(self, indices: np.ndarray) -> SceneGraph:
-        """Those graphs, with facts of one caption put in as a user would."""
+        """Predicted graphs, with facts of one caption put in as a user would."""
         draw, records = random_from_torch(), []
         make = self.given if draw.random() < _EDITED_GOLD else self.predicted
         for index, record in zip(indices.tolist(), _records(make(indices)), strict=True):
@@ -83,6 +94,14 @@ class Lessons:
                 _add_facts(records[-1], graph, range(len(boxes)))
         draw.shuffle(records)
         return _batch(records) if records else self.given(indices)
+
+    def doubted(self, indices: np.ndarray) -> SceneGraph:
+        """Those, looking like predictions. Without them a reward never meets a short caption."""
+        graph, draw = self.parsed(indices), random_from_torch()
+        boxes = [draw.choice([NO_BOX, _box(draw, _LARGE)]) for _ in range(graph.num_nodes)]
+        keys = "score", "attribute_score", "edge_score"
+        scores = {key: 0.3 + 0.69 * torch.rand_like(graph[key]).sqrt() for key in keys}
+        return graph.replace(box=torch.tensor(boxes, dtype=torch.float).view(-1, 4), **scores)
 
     def merged(self, indices: np.ndarray) -> SceneGraph:
         """Dense graphs like Visual Genome's, from which a caption must choose.

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from graphcap.captioning.config import Lesson
-from graphcap.captioning.lessons import Lessons
+from graphcap.captioning.lessons import FROM_PHOTOS, Lessons
 from graphcap.captioning.model import Captioner
 from graphcap.concepts.run import ConceptRun
 from graphcap.data.store import Store
@@ -22,7 +22,7 @@ class Mix:
         concepts = model.recipe.concepts.model or model.config.mix.concepts
         self.model, self.plan = model, list(model.config.mix.lessons.values())
         self.lessons = Lessons(store, indices, ConceptRun.load(concepts, model.device))
-        if any(lesson.share and lesson.graphs in ("predicted", "edited") for lesson in self.plan):
+        if any(lesson.share and lesson.graphs in FROM_PHOTOS for lesson in self.plan):
             self.lessons.examples  # noqa: B018  It refuses too few photos before any step.
 
     def draw(self, indices: np.ndarray, progress: float) -> tuple[Lesson, SceneGraph]:

@@ -162,6 +162,22 @@ def test_what_is_certain_in_an_edited_graph_is_in_its_caption(seed, folder, mode
     assert pinned > len(graphs) / 2
 
 
+def test_sparse_and_doubted_graphs_are_small_and_have_no_certain_fact(folder, model):
+    store, images = Store(folder / "data"), np.arange(16)
+    lessons = Lessons(store, store.split("train"), model)
+    with seeded(0):
+        sparse = lessons.sparse(images)
+    assert set(sparse.ptr.diff().tolist()) == {1, 2, 3}
+    assert sparse.captions == store.captions(images)
+    with seeded(0):
+        parsed = lessons.parsed(images)
+    with seeded(0):
+        doubted = lessons.doubted(images)
+    assert doubted.captions == parsed.captions and doubted.relations() == parsed.relations()
+    for graph in sparse, doubted:
+        assert torch.cat([graph.score, graph.attribute_score, graph.edge_score]).max() < 1
+
+
 def test_the_bundled_recipe_gives_a_run_that_needs_no_other(
     folder, toy, detector, few_photos_do, cli, tmp_path
 ):
