@@ -1,5 +1,6 @@
 """The config of a captioner, and of the late fusion of several."""
 
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field
@@ -12,6 +13,7 @@ from graphcap.graph.pruning import Pruning
 from graphcap.graph.transforms import VIEWS
 from graphcap.metrics.table import table_name
 from graphcap.runs.config import RunConfig, TrainConfig
+from graphcap.runs.folder import run_folder
 from graphcap.runtime.registry import PartName
 from graphcap.runtime.settings import Precision, Settings, split_list
 from graphcap.text.tokenizer import TokenizerName
@@ -121,6 +123,10 @@ class MixConfig(Settings):
     lessons: Annotated[dict[str, Lesson], AfterValidator(_has_a_share)]
     """Under any names."""
 
+    @property
+    def concept_run(self) -> Path:
+        return run_folder(self.concepts, "concepts").resolve()
+
 
 class CaptioningConfig(RunConfig):
     task: Literal["captioning"] = "captioning"
@@ -172,6 +178,10 @@ class CaptioningConfig(RunConfig):
             else has_any
             for view in self.views
         )
+
+    def requires_relations(self, has_any: bool) -> bool:
+        """Whether graphs that were never given relations are refused."""
+        return self.needs_relations is not False and self.uses_relations(has_any)
 
     @property
     def reads_attributes(self) -> bool:

@@ -348,7 +348,7 @@ class Captioner(nn.Module, Run[CaptioningConfig, Any]):
 
     @property
     def needs_relations(self) -> bool:
-        return self.uses_relations and self.config.needs_relations is not False
+        return self.config.requires_relations(len(self.names.predicates) > 1)
 
     @cached_property
     def audit(self) -> NameAudit:

@@ -24,7 +24,6 @@ from graphcap.metrics.captions import FROM_CAPTIONS, score_captions
 from graphcap.metrics.cider import Frequencies
 from graphcap.metrics.frequencies import captioned, stored_source
 from graphcap.metrics.registry import find_metric
-from graphcap.runs.folder import run_folder
 from graphcap.runs.objective import Objective
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.prefetch import HOST
@@ -87,8 +86,7 @@ class CaptionObjective(Objective[Captioner]):
     def adapt(cls, run: Captioner, store: Store) -> Captioner:
         mix, carries_one = run.config.mix, run.recipe.concepts.model is not None
         if mix and ("concepts" in mix.model_fields_set or not carries_one):
-            concepts = run_folder(mix.concepts, "concepts").resolve()
-            run.manifest.recipe = run.recipe.with_concepts(concepts).model_dump()
+            run.manifest.recipe = run.recipe.with_concepts(mix.concept_run).model_dump()
         model = adapted(run, store, cls.training_images(store))
         for kind in ("objects", "predicates", "attributes"):
             if added := len(getattr(model.names, kind)) - len(getattr(run.names, kind)):

@@ -16,7 +16,7 @@ from graphcap.data.word_counts import count_words
 from graphcap.decoders.registry import DECODERS
 from graphcap.graph.labels import UNLABELLED, Labels, distinct
 from graphcap.runs.base import require, require_features
-from graphcap.runs.folder import RunManifest, run_folder
+from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
 from graphcap.runs.recipe import Recipe
 from graphcap.runtime.errors import GraphcapError
@@ -60,13 +60,12 @@ def settle(config: CaptioningConfig, store: Store, indices: np.ndarray) -> Start
         task=config.task, data=store.manifest.digest, recipe=store.manifest.recipe
     )
     if config.mix:
-        concepts = run_folder(config.mix.concepts, "concepts").resolve()
-        recipe = Recipe.recorded(manifest.recipe, store.root).with_concepts(concepts)
-        manifest.recipe, names = recipe.model_dump(), _with_concepts(names, concepts)
+        recipe = Recipe.recorded(manifest.recipe, store.root)
+        manifest.recipe = recipe.with_concepts(config.mix.concept_run).model_dump()
+        names = _with_concepts(names, config.mix.concept_run)
     _settle_copying(config, names)
     reads_features = "features" in (config.nodes.inputs or ())
-    uses_relations = config.uses_relations(len(names.predicates) > 1)
-    check_graphs(config, store, examples, uses_relations and config.needs_relations is not False)
+    check_graphs(config, store, examples, config.requires_relations(len(names.predicates) > 1))
     if reads_features:
         require_features(store, examples, config.allow_missing)
         manifest.extractor = store.manifest.extractor

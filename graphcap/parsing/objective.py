@@ -2,7 +2,6 @@
 
 import logging
 from collections import Counter
-from random import Random
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,6 +19,7 @@ from graphcap.parsing.words import MAX_WORDS, split_sentences
 from graphcap.runs.folder import RunManifest
 from graphcap.runs.names import names_in
 from graphcap.runs.objective import Objective
+from graphcap.runtime.modes import random_from_torch
 from graphcap.runtime.prefetch import HOST
 
 log = logging.getLogger(__name__)
@@ -70,7 +70,7 @@ class ParsingObjective(Objective[Parser]):
         return indices
 
     def forward(self, batch: np.ndarray, progress: float) -> tuple[Tensor, float]:
-        random, taggings = Random(int(torch.randint(2**31, ()))), []
+        random, taggings = random_from_torch(), []
         for index in batch.tolist():
             tagging = self.taggings[index]
             if random.random() < self.run.config.compose:
