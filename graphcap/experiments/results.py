@@ -35,6 +35,7 @@ class ScoreResult(AttributeDict):
     graph_f1: float
     graph_soft: float
     faithfulness: float
+    completeness: float
     chair_i: float
     chair_s: float
     object_recall: float

@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from graphcap.metrics.functions import (
         bleu,
         cider_d,
+        completeness,
         faithfulness,
         graph_f1,
         graph_soft,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "bleu",
     "cider_d",
+    "completeness",
     "faithfulness",
     "graph_f1",
     "graph_soft",

@@ -75,10 +75,23 @@ def faithfulness(
     captions: Sequence[str], graphs: Sequence[Any], *, parser: str | Path = "bundled"
 ) -> Any:
     """[captions]: the share of each one's facts that its graph holds. A graph may be text."""
+    return _against_graphs("faithfulness", captions, graphs, parser)
+
+
+def completeness(
+    captions: Sequence[str], graphs: Sequence[Any], *, parser: str | Path = "bundled"
+) -> Any:
+    """[captions]: the share of its graph's facts that each one says."""
+    return _against_graphs("completeness", captions, graphs, parser)
+
+
+def _against_graphs(
+    name: str, captions: Sequence[str], graphs: Sequence[Any], parser: str | Path
+) -> Any:
     from graphcap.graph.conversion import as_scene_graph  # It imports torch.
 
     if isinstance(captions, str) or isinstance(graphs, str) or len(captions) != len(graphs):
         raise GraphcapError("Give a list of captions, and a list with a graph for each.")
     inputs = [as_scene_graph(graphs[place]) for place in range(len(graphs))]
     corpus = Corpus(captions, [[""]] * len(captions), inputs)
-    return _score("faithfulness", corpus, parser=parser).per_image
+    return _score(name, corpus, parser=parser).per_image

@@ -31,6 +31,7 @@ TABLE = {
     "graph_f1": _parsed("graph_f1", "Graph F1"),
     "graph_soft": _parsed("graph_soft", "Graph soft"),
     "faithfulness": _parsed("faithfulness", "Faithfulness", needs_graphs=True),
+    "completeness": _parsed("completeness", "Completeness", needs_graphs=True),
 }
 GROUPS = {"graph": ("graph_f1", "graph_soft", "faithfulness")}
 """A name for several. Where only one is wanted, it is the first."""

@@ -1,7 +1,7 @@
-"""The caption metrics that stand on a parser: `graph_f1`, `graph_soft` and `faithfulness`."""
+"""The caption metrics that stand on a parser, against references or against input graphs."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
 from pathlib import Path
@@ -116,12 +116,23 @@ def graph_soft(corpus: Corpus, *, parser: str | Path = "bundled") -> list[float]
 
 
 def faithfulness(corpus: Corpus, *, parser: str | Path = "bundled") -> list[float]:
+    return [share_held(said, scene) for said, scene in _beside_inputs(corpus, parser, Scene)]
+
+
+def completeness(corpus: Corpus, *, parser: str | Path = "bundled") -> list[float]:
+    """Faithfulness the other way round: the share of the graph's facts that its caption holds."""
+    pairs = _beside_inputs(corpus, parser, lambda graph: graph)
+    return [share_held(graph, Scene(said)) for said, graph in pairs]
+
+
+def _beside_inputs[T](
+    corpus: Corpus, parser: str | Path, read: Callable[[PlainGraph], T]
+) -> Iterator[tuple[PlainGraph, T]]:
+    """Each caption's facts, and what `read` makes of its input graph."""
     if corpus.graphs is None:
         raise Unavailable("it compares captions with their input graphs. Give those as --graphs")
-    said = _reader(corpus, parser).captions(corpus.captions)
-    scores, previous = [], None
+    said, previous = _reader(corpus, parser).captions(corpus.captions), None
     for caption, graph in zip(said, corpus.graphs, strict=True):
         if graph is not previous:  # An image's samples follow each other.
-            scene, previous = Scene(graph.to_plain()), graph
-        scores.append(share_held(caption, scene))
-    return scores
+            given, previous = read(graph.to_plain()), graph
+        yield caption, given

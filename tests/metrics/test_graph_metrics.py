@@ -73,6 +73,9 @@ def test_graphs_pair_up_in_order_where_captions_have_no_ids():
     captions, references = ["a dog", "a cup"], [["a"], ["b"]]
     assert score(captions, references, "faithfulness", graphs=graphs).faithfulness == 100
     assert metrics.faithfulness(captions, ["(dog)", graphs[0]]).tolist() == [100, 0]
+    said = ["a dog", "a dog on a horse", "a dog on a horse and a cup", "a horse on a dog"]
+    whole = metrics.completeness(said, ["(dog, on, horse), (dog, is, brown)"] * 4)
+    assert whole.tolist() == [25, 75, 75, 50]
     with pytest.raises(GraphcapError, match="a graph for each caption"):
         score(captions, references, "faithfulness", graphs=graphs[:1])
     with pytest.raises(GraphcapError, match="no graph for image 8"):
