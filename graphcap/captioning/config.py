@@ -1,9 +1,9 @@
 """The config of a captioner, and of the late fusion of several."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, Field
 
 from graphcap.captioning.embedding import NodeConfig
 from graphcap.decoders.registry import DecoderConfig
@@ -15,16 +15,8 @@ from graphcap.metrics.table import table_name
 from graphcap.runs.config import RunConfig, TrainConfig
 from graphcap.runs.folder import run_folder
 from graphcap.runtime.registry import PartName
-from graphcap.runtime.settings import Precision, Settings, split_list
+from graphcap.runtime.settings import LISTED, Precision, Settings
 from graphcap.text.tokenizer import TokenizerName
-
-
-def _listed(value: Any) -> Any:
-    """A shell strips the quotes from `[a.py:A, b.py:B]`, and one part needs no list."""
-    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
-        return split_list(value[1:-1])
-    return value if isinstance(value, list | tuple) else [value]
-
 
 MetricName = Annotated[PartName, AfterValidator(table_name)]
 
@@ -142,7 +134,7 @@ class CaptioningConfig(RunConfig):
     boxes: Literal["all", "some", "none"] | None = None
     """Which objects have a box in training. With `all`, one without is taken to be large and
     central. With `none`, boxes are ignored."""
-    transforms: Annotated[list[PartName], BeforeValidator(_listed)] = Field(default_factory=list)
+    transforms: Annotated[list[PartName], LISTED] = Field(default_factory=list)
     """Applied to each graph after the view, such as `pyg:AddRandomWalkPE[walk_length=8]`, or
     `spatial-edges`, which adds Yao's between the objects that have a box."""
     edge_attr: bool = True
@@ -202,7 +194,7 @@ class FusionConfig(Settings):
     """Late fusion. `train` trains each member as a run of its own, and passes all other keys on."""
 
     task: Literal["late-fusion"] = "late-fusion"
-    members: list[str] = Field(default_factory=list)
+    members: Annotated[list[str], LISTED] = Field(default_factory=list)
     """Presets, or the runs that were fused."""
     weights: list[float] = Field(default_factory=list)
     """One for each member."""

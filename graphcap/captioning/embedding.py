@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
+from typing import Annotated, Literal
 
 import torch.nn.functional as F
 from pydantic import Field
@@ -16,7 +16,7 @@ from graphcap.graph.indexing import WeightedSum
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.ops.products import Linear
 from graphcap.runtime.errors import GraphcapError
-from graphcap.runtime.settings import Settings
+from graphcap.runtime.settings import LISTED, Settings
 
 NodeInput = Literal["labels", "attributes", "geometry", "features", "confidence"]
 _CHUNK_NODES = 1 << 13
@@ -25,7 +25,7 @@ _CONFIDENCE_STEPS = (0.0, 0.3), (0.3, 0.5), (0.5, 0.7), (0.7, 0.9), (0.9, 0.99),
 
 
 class NodeConfig(Settings):
-    inputs: list[NodeInput] | None = Field(default=None, min_length=1)
+    inputs: Annotated[list[NodeInput], LISTED] | None = Field(default=None, min_length=1)
     """By default, all that the data has, except `confidence`: each node's score."""
     labels: Literal["text", "index"] = "text"
     """`text` embeds objects, predicates and attributes from their spelling, so that none is

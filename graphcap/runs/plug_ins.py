@@ -9,7 +9,7 @@ from typing import Any
 from graphcap.runtime.errors import GraphcapError
 from graphcap.runtime.outputs import CODE_FOLDER
 from graphcap.runtime.registry import Reference, names_code, split_options
-from graphcap.runtime.settings import flatten, split_list
+from graphcap.runtime.settings import as_list, flatten
 
 MODEL_KEYS = ("encoder.name", "decoder.name", "view", "second_view", "transforms")
 TRAINING_KEYS = (*MODEL_KEYS, "loss.reward", "train.metric")
@@ -17,9 +17,7 @@ TRAINING_KEYS = (*MODEL_KEYS, "loss.reward", "train.metric")
 
 def part_names(value: Any) -> list[str]:
     """The parts that a config value names."""
-    if isinstance(value, str) and value.startswith("["):
-        return split_list(value[1:-1])
-    return [Reference.to(part) for part in (value if isinstance(value, list | tuple) else [value])]
+    return list(map(Reference.to, as_list(value)))
 
 
 def plug_ins(values: Mapping[str, Any], keys: Iterable[str] = TRAINING_KEYS) -> dict[str, Any]:

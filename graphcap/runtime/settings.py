@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from graphcap.runtime.errors import GraphcapError, unknown_name
 
@@ -51,6 +51,16 @@ def split_list(text: str) -> list[str]:
         else:
             parts[-1] += character
     return [part.strip() for part in parts if part.strip()]
+
+
+def as_list(value: Any) -> list[Any]:
+    """A shell strips the quotes from `["a", "b"]`, and one item needs no list."""
+    if isinstance(value, str) and value.startswith("[") and value.endswith("]"):
+        return split_list(value[1:-1])
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+LISTED = BeforeValidator(as_list)
 
 
 def parse_overrides(overrides: Overrides) -> dict[str, Any]:

@@ -128,3 +128,10 @@ def test_the_papers_presets_have_the_papers_sizes():
         30000,
         False,
     )
+
+
+@pytest.mark.parametrize("written", ['["labels", "geometry"]', "[labels,geometry]"])
+def test_a_list_means_the_same_once_a_shell_has_taken_its_quotes(written):
+    config = CaptioningConfig.resolve({}, [f"nodes.inputs={written}"])
+    assert config.nodes.inputs == ["labels", "geometry"]
+    assert CaptioningConfig.resolve({}, ["nodes.inputs=labels"]).nodes.inputs == ["labels"]
