@@ -79,7 +79,10 @@ def spice(
     jars: Path | None = None,
     parser: str = "bundled",
 ) -> None:
-    """Times both from nothing: SPICE starts Java, and `graph_f1` imports torch and loads."""
+    """Times both from nothing: SPICE starts Java, and `graph_f1` imports torch and loads.
+
+    Delete `spice/parses` in graphcap's cache folder first, or SPICE parses nothing.
+    """
     matches = match_results(results, references)
     texts = [result.caption for result in matches.results], matches.references
 

@@ -1,7 +1,7 @@
 """The official SPICE (Anderson et al. 2016): pycocoevalcap's jar, unchanged, on any Java from 8.
 
-The jar writes through the JavaScript engine that Java 15 removed, so it is given Rhino. It runs
-without its cache, which Java 17 forbids.
+The jar writes through the JavaScript engine that Java 15 removed, so it is given Rhino. Its cache
+of parses reads private fields, so those packages are opened to it.
 """
 
 import hashlib
@@ -40,6 +40,13 @@ JARS = {
     ),
 }
 _SECONDS_PER_IMAGE = 2.0
+_OPENED = "lang", "util", "math", "net", "text", "nio", "io", "util.concurrent"
+_JAVA = [
+    "java",
+    "-Xmx8G",
+    "-XX:+IgnoreUnrecognizedVMOptions",  # Java 8 has no modules.
+    *(f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in _OPENED),
+]
 
 
 def spice(corpus: Corpus, *, jars: str | Path | None = None) -> list[float]:
@@ -58,15 +65,24 @@ def spice(corpus: Corpus, *, jars: str | Path | None = None) -> list[float]:
     with TemporaryDirectory() as scratch:
         source, target = Path(scratch, "captions.json"), Path(scratch, "scores.json")
         source.write_text(json.dumps(items), encoding="utf-8")
-        command = ["java", "-Xmx8G", "-cp", os.pathsep.join(map(str, class_path))]
+        command = [*_JAVA, "-cp", os.pathsep.join(map(str, class_path))]
         command += ["edu.anu.spice.SpiceScorer", str(source), "-out", str(target), "-silent"]
-        run_java(command, seconds=_SECONDS_PER_IMAGE * len(items))
+        seconds, parses = _SECONDS_PER_IMAGE * len(items), _folder() / "parses"
+        try:
+            parses.mkdir(parents=True, exist_ok=True)
+            run_java([*command, "-cache", str(parses)], seconds=seconds)
+        except (OSError, Unavailable):  # The cache needs x86, and captions of under 512 bytes.
+            run_java(command, seconds=seconds)
         return [image["scores"]["All"]["f"] for image in json.loads(target.read_bytes())]
+
+
+def _folder() -> Path:
+    return user_cache_path("graphcap") / "spice"
 
 
 def _find_jar(jar: str, folders: list[Path]) -> Path:
     name, url = jar.rpartition("/")[2], f"{REPOSITORY}/{jar}"
-    cached = user_cache_path("graphcap") / "spice" / name
+    cached = _folder() / name
     if found := next(filter(Path.is_file, [*(folder / name for folder in folders), cached]), None):
         return found
     try:

@@ -14,8 +14,9 @@ CAPTIONS, REFERENCES = ["A dog.", "a cat"], [["A brown dog"], ["a bird", "birds"
 JAVA = """
 import json, sys
 if "-out" in sys.argv:
-    source, target = sys.argv[-4], sys.argv[-2]
+    source, _, target = sys.argv[sys.argv.index("-out") - 1 :][:3]
     items = json.load(open(source))
+    assert "-cache" not in sys.argv or all(len(i["test"]) < 512 for i in items)
     json.dump([sys.argv, items], open(sys.argv[0] + ".json", "w"))
     json.dump([{"scores": {"All": {"f": 1 / len(i["refs"])}}} for i in items], open(target, "w"))
 """
@@ -47,6 +48,13 @@ def test_only_the_jars_that_the_named_folder_lacks_are_downloaded_and_once(place
     class_path = command[command.index("-cp") + 1].split(os.pathsep)
     assert class_path[:2] == [str(own / "a.jar"), str(place / "cache" / "spice" / "b.jar")]
     assert items[0] == {"image_id": 0, "test": "a dog", "refs": ["a brown dog"]}
+
+
+@pytest.mark.parametrize(("caption", "is_cached"), [("a dog", True), ("a dog " * 99, False)])
+def test_parses_are_cached_where_the_jar_can(place, caption, is_cached):
+    assert spice([caption], REFERENCES[:1]).tolist() == [100]
+    command, _ = json.loads((place / "java.json").read_text())
+    assert (str(place / "cache" / "spice" / "parses") in command) == is_cached
 
 
 def test_a_damaged_download_is_not_kept(place):
