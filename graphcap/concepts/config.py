@@ -41,7 +41,7 @@ class Thresholds(Settings):
     """For boxes, and for things without one."""
     name: float = Field(default=0.35, ge=0, le=1)
     """With no name this likely, an object keeps its kind's: a person, and not a man."""
-    attribute: float = Field(default=0.3, ge=0, le=1)
+    attribute: float = Field(default=0.4, ge=0, le=1)
     """For attributes."""
     relation: float = Field(default=0.3, ge=0, le=1)
     """For relations. A pair of objects has at most one."""
