@@ -35,6 +35,9 @@ narrow=$(settings nodes.channels=256 nodes.project_features=true nodes.dropout=0
     text.max_words=20 train.schedule=cosine train.warmup_steps=100 train.learning_rate=3e-3 \
     train.weight_decay=0.1 train.batch_size=32 train.val_images=1000)
 resnet=$(settings features.backbone=timm/resnet50.a1_in1k features.stride=32)
+SIGLIP=google/siglip-base-patch16-224
+siglip=$(settings features.backbone=$SIGLIP)
+flickr_photos="--captions $data/flickr8k/dataset_flickr8k.json --images $data/flickr8k/images"
 
 factual() {
     prepare factual --graphs "$data/factual"
@@ -73,24 +76,74 @@ relations() {
 }
 
 flickr8k() {
-    local files="--captions $data/flickr8k/dataset_flickr8k.json --images $data/flickr8k/images"
     local recipe="$narrow $(settings train.epochs=6 decoder.dropout=0.5)"
-    prepare flickr-grid $files --preset grid $resnet
-    prepare flickr-boxes $files --preset yao $resnet $(settings features.size=288 detector.size=384)
-    row flickr-pixel2caption-att flickr-grid --preset pixel2caption-att $recipe
-    row flickr-up-down flickr-boxes --preset up-down $recipe
-    prepare flickr --graphs flickr-boxes --relations relations
+    prepare flickr-resnet-grid $flickr_photos --preset grid $resnet
+    prepare flickr-detr $flickr_photos --preset yao $resnet $(settings features.size=288 detector.size=384)
+    row flickr-pixel2caption-att flickr-resnet-grid --preset pixel2caption-att $recipe
+    row flickr-up-down flickr-detr --preset up-down $recipe
+    prepare flickr --graphs flickr-detr --relations relations
     row flickr-g-lstm-att flickr --preset g-lstm-att $recipe
-    row flickr-gcn-lstm flickr --preset gcn-lstm $recipe
-    score flickr-gcn-lstm-sem flickr-gcn-lstm/members/0 flickr
-    score flickr-gcn-lstm-spa flickr-gcn-lstm/members/1 flickr
 }
 
-flickr8k_fusion() {
-    [ -d flickr-fused ] || graphcap fuse flickr-pixel2caption-att flickr-up-down \
-        --data flickr-grid --data flickr --out flickr-fused --value 0.3 --value 0.5 --value 0.7
-    score flickr-fused flickr-fused flickr-grid flickr
+entities() {
+    prepare entities --graphs "$data/flickr8k/entities.json" --preset union $flickr_photos $siglip
+    train faster-rcnn entities --preset faster-rcnn $(settings model.backbone=$SIGLIP \
+        model.size=224 model.freeze_backbone=true model.anchors=[24,48,96,192] model.channels=128 \
+        model.hidden=512 model.proposals=100 model.sampled_regions=32 flip=false \
+        train.optimizer=adam train.learning_rate=1e-3 train.weight_decay=0.05 train.schedule=cosine \
+        train.warmup_steps=100 train.batch_size=8 train.epochs=3 train.val_images=200)
+    score faster-rcnn faster-rcnn entities --split val
 }
+
+pixels() {
+    entities
+    # `motifnet` at the sizes of `motifnet-layout`, so that the two differ in their pixels alone.
+    local -A presets=([frequency]=frequency [pair-classifier]=pair-classifier
+        [pair-layout]="pair-classifier --set model.pixels=false" [motifnet-layout]=motifnet-layout
+        [motifnet]="motifnet-layout $(settings model.pixels=true model.union_channels=32)")
+    for seed in 0 1 2; do
+        local modes=predcls
+        [ $seed = 0 ] && modes+=,sgcls,sgdet
+        for name in "${!presets[@]}"; do
+            train $name-$seed entities --preset ${presets[$name]} $(settings train.seed=$seed train.epochs=6)
+            score $name-$seed $name-$seed entities --modes $modes --detector faster-rcnn \
+                --per-image $name-$seed.images.json
+        done
+    done
+}
+
+best() {
+    prepare flickr-grid $flickr_photos --preset grid $siglip
+    row transformer flickr-grid --preset transformer
+    row transformer-sc flickr-grid --preset self-critical --init transformer $(settings \
+        loss.reward=cider+bleu train.epochs=2 train.batch_size=32 train.learning_rate=5e-5)
+}
+
+yao() { # STORE, with regions and predicted relations.
+    local recipe=$(settings nodes.channels=128 nodes.project_features=true nodes.dropout=0.1 \
+        decoder.embedding=128 decoder.hidden=128 decoder.attention=64 decoder.dropout=0.2 \
+        text.max_words=20 loss.sampled_words=256 train.schedule=cosine train.warmup_steps=50 \
+        train.learning_rate=6e-3 train.weight_decay=0.1 train.batch_size=32 train.epochs=5 \
+        train.validate_every=100000 train.val_images=0)
+    test_row() { score $2 $3 $1 --metrics bleu,cider --output $2.captions.json --per-image $2.images.json; }
+    for seed in 0 1 2; do
+        train $1-up-down-$seed $1 --preset up-down $recipe --set train.seed=$seed
+        test_row $1 $1-up-down-$seed $1-up-down-$seed
+        for residual in false inside; do
+            local run=$1-$residual-$seed
+            train $run $1 --preset gcn-lstm $recipe $(settings train.seed=$seed encoder.residual=$residual)
+            test_row $1 $1-$residual-semantic-$seed $run/members/0
+            test_row $1 $1-$residual-spatial-$seed $run/members/1
+            test_row $1 $run $run
+        done
+    done
+}
+
+flickr8k_regions() {
+    prepare regions $flickr_photos --preset yao $siglip --detector faster-rcnn --relations pair-classifier-0
+}
+
+yao_flickr8k() { flickr8k_regions && yao regions; }
 
 coco_store() {
     prepare coco-boxes --graphs "$data/coco/instances.json" --captions "$data/coco/captions.json" \
@@ -106,29 +159,6 @@ coco() {
     done
     for preset in g-lstm-enc g-lstm-enc-att; do
         row coco-$preset-residual coco --preset $preset $recipe --set encoder.residual=true
-    done
-}
-
-detector() {
-    prepare v-coco-photos --graphs "$data/v-coco/relations.json" --images "$data/coco/images" \
-        --preset union --set features.size=320
-    # Few enough photos to fit: V-COCO's 36 test photos, as training data.
-    mkdir -p few && cp "$data/v-coco/splits/test.txt" few/train.txt
-    prepare few-photos --graphs v-coco-photos --splits few
-    train faster-rcnn few-photos --preset faster-rcnn-resnet $(settings \
-        model.backbone=timm/resnet18.a1_in1k model.size=320 model.freeze_backbone=true \
-        model.anchors=[16,32,64,128,256] model.channels=128 model.hidden=256 model.proposals=200 \
-        model.sampled_regions=64 flip=false train.optimizer=adam train.learning_rate=1e-3 \
-        train.schedule=cosine train.warmup_steps=20 train.batch_size=2 train.epochs=30 \
-        train.precision=auto)
-    score faster-rcnn faster-rcnn few-photos --split train
-}
-
-pixels() {
-    local small=$(settings model.hidden=64 model.pair_width=256 model.union_channels=32 \
-        train.optimizer=adam train.learning_rate=1e-3 train.epochs=3 sampling.per_image=32)
-    for preset in motifnet pair-classifier; do
-        row v-coco-$preset v-coco-photos --preset $preset $small
     done
 }
 
@@ -168,6 +198,6 @@ gold_ablation() {
     graphcap ablate v-coco $encoders $study --set train.epochs=4 --out gold-ablation
 }
 
-tables="factual vrd relations detector pixels flickr8k flickr8k_fusion coco labels boxes"
+tables="factual vrd relations pixels best yao_flickr8k flickr8k coco labels boxes"
 tables+=" ablation gold_ablation"
 for table in ${@:-$tables}; do "$table"; done

@@ -45,7 +45,8 @@ def stores(toy, store, detector, tmp_path_factory):
 
 @pytest.mark.parametrize("preset", presets("captioning", "late-fusion"))
 def test_captioning_preset(preset, toy, stores, run, detector, tmp_path):
-    data = shutil.copytree(stores / ("grid" if "pixel" in preset else "regions"), tmp_path / "data")
+    kind = "grid" if preset.startswith(("pixel", "transformer")) else "regions"
+    data = shutil.copytree(stores / kind, tmp_path / "data")
     init, settings = (run, {"train.max_steps": 2}) if "self-critical" in preset else (None, TINY)
     train(data, tmp_path / "run", preset, overrides=settings | {"pruning.min_score": 0}, init=init)
     assert evaluate(tmp_path / "run", data, metrics="bleu")["images"] == 8
