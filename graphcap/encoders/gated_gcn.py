@@ -156,7 +156,7 @@ class GatedGCN(nn.Module):
         *,
         layers: Depth = 1,
         dropout: DropoutRate = 0.0,
-        residual: Flag | Literal["inside"] = True,
+        residual: Literal[True, False, "inside"] = True,
         norm: Flag = True,
     ) -> None:
         super().__init__()

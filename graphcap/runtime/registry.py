@@ -7,7 +7,7 @@ from functools import partial, update_wrapper
 from importlib import import_module
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import PlainValidator, ValidationError
 
@@ -157,10 +157,16 @@ class Registry:
                 f"options: {error}. See docs/extending.md."
             ) from None
         for key, value in options.items():
-            default = getattr(signature.parameters.get(key), "default", None)
-            if isinstance(default, int | float) and not isinstance(value, int | float | None):
+            parameter = signature.parameters.get(key)
+            if parameter and _is_numeric(parameter) and not isinstance(value, int | float | None):
                 problem = f"Config key '{self.kind}.{key}' = {value!r}"
-                raise GraphcapError(f"{problem}: give one like {default}.")
+                raise GraphcapError(f"{problem}: give one like {parameter.default}.")
+
+
+def _is_numeric(parameter: inspect.Parameter) -> bool:
+    """By its default, unless its annotation allows words too."""
+    takes_words = any(kind is str or type(kind) is str for kind in get_args(parameter.annotation))
+    return isinstance(parameter.default, int | float) and not takes_words
 
 
 def _is_instance(part: Any) -> bool:

@@ -24,6 +24,7 @@ SENSELESS = [
         ),
         ("graph-transformer", "pair_channels", 0),
         ("gat", "residual", 1),
+        ("gated-gcn", "residual", "outside"),
         ("gated-gcn", "norm", 0.5),
         ("pyg:GCNConv", "reverse", 2),
     ],
@@ -31,6 +32,11 @@ SENSELESS = [
 def test_a_senseless_option_is_refused_in_one_line_by_its_key(name, key, value):
     with pytest.raises(GraphcapError, match=rf"\A.*encoder\.{key}'? = {value!r}.*\Z"):
         EncoderConfig.build(EncoderConfig(name=name, **{key: value}), 8, 2)
+
+
+def test_a_word_passes_where_the_annotation_has_it():
+    encoder = EncoderConfig.build(EncoderConfig(name="gated-gcn[residual=inside]"), 8, 2)
+    assert encoder.residual == "inside"
 
 
 def test_a_whole_number_is_a_rate_and_no_layers_are_a_baseline():
