@@ -99,9 +99,9 @@ class Lessons:
         """Those, looking like predictions. Without them a reward never meets a short caption."""
         graph, draw = self.parsed(indices), random_from_torch()
         boxes = [draw.choice([NO_BOX, _box(draw, _LARGE)]) for _ in range(graph.num_nodes)]
-        keys = "score", "attribute_score", "edge_score"
-        scores = {key: 0.3 + 0.69 * torch.rand_like(graph[key]).sqrt() for key in keys}
-        return graph.replace(box=torch.tensor(boxes, dtype=torch.float).view(-1, 4), **scores)
+        for key in "score", "attribute_score", "edge_score":
+            graph[key] = 0.3 + 0.69 * torch.rand_like(graph[key]).sqrt()
+        return graph.replace(box=torch.tensor(boxes, dtype=torch.float).view(-1, 4))
 
     def merged(self, indices: np.ndarray) -> SceneGraph:
         """Dense graphs like Visual Genome's, from which a caption must choose.
