@@ -125,8 +125,10 @@ yao() { # STORE, with regions and predicted relations.
         text.max_words=20 loss.sampled_words=256 train.schedule=cosine train.warmup_steps=50 \
         train.learning_rate=6e-3 train.weight_decay=0.1 train.batch_size=32 train.epochs=5 \
         train.validate_every=100000 train.val_images=0)
-    test_row() { score $2 $3 $1 --metrics bleu,cider --output $2.captions.json --per-image $2.images.json; }
+    test_row() { score $2 $3 $1 --metrics $metrics --per-image $2.images.json; }
     for seed in 0 1 2; do
+        local metrics=bleu,cider
+        [ $seed = 0 ] && metrics+=,spice
         train $1-up-down-$seed $1 --preset up-down $recipe --set train.seed=$seed
         test_row $1 $1-up-down-$seed $1-up-down-$seed
         for residual in false inside; do
@@ -139,11 +141,10 @@ yao() { # STORE, with regions and predicted relations.
     done
 }
 
-flickr8k_regions() {
+yao_flickr8k() {
     prepare regions $flickr_photos --preset yao $siglip --detector faster-rcnn --relations pair-classifier-0
+    yao regions
 }
-
-yao_flickr8k() { flickr8k_regions && yao regions; }
 
 coco_store() {
     prepare coco-boxes --graphs "$data/coco/instances.json" --captions "$data/coco/captions.json" \

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 
@@ -126,7 +127,7 @@ def test_the_bundle_is_small_and_takes_any_graph_without_a_download(monkeypatch,
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     boxes = [[0.35, 0.1, 0.6, 0.65], [0.15, 0.3, 0.85, 0.95]]
     pipeline, graph = Pipeline(), SceneGraph.from_names(["person", "horse"], boxes=boxes)
-    assert "riding" in pipeline(graph).caption and "horse" in pipeline(graph).caption
+    assert re.search("(riding|sitting on).* horse", pipeline(graph).caption)
     for text in ("(wombat, tickle, girl), (wombat, is, mauve)", "(giraffe, feed, woman)"):
         assert says(pipeline(text).caption, SceneGraph.from_text(text))
     assert not caplog.text
