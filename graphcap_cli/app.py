@@ -89,5 +89,10 @@ def run() -> None:
     them for cycles: again and again during the imports, and once more as it exits.
     """
     gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     main()
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # It would print every object that is left as a leak.
+        gc.freeze()
