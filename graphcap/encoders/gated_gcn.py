@@ -1,7 +1,6 @@
 """Yao et al.'s encoder."""
 
 from functools import cached_property
-from typing import Literal
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 from torch_geometric.data import Batch
 
 from graphcap.encoders.edge_labels import EdgeLabels, edge_labels
-from graphcap.encoders.options import Depth, DropoutRate, Flag
+from graphcap.encoders.options import Depth, DropoutRate, Flag, Residual
 from graphcap.graph.chunks import map_chunks
 from graphcap.graph.indexing import Padding, WeightedSum
 from graphcap.ops.products import Linear, rounded_product
@@ -156,7 +155,7 @@ class GatedGCN(nn.Module):
         *,
         layers: Depth = 1,
         dropout: DropoutRate = 0.0,
-        residual: Literal[True, False, "inside"] = True,
+        residual: Residual = True,
         norm: Flag = True,
     ) -> None:
         super().__init__()

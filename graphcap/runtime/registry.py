@@ -165,8 +165,12 @@ class Registry:
 
 def _is_numeric(parameter: inspect.Parameter) -> bool:
     """By its default, unless its annotation allows words too."""
-    takes_words = any(kind is str or type(kind) is str for kind in get_args(parameter.annotation))
-    return isinstance(parameter.default, int | float) and not takes_words
+    return isinstance(parameter.default, int | float) and not _has_words(parameter.annotation)
+
+
+def _has_words(annotation: Any) -> bool:
+    parts = get_args(annotation)
+    return any(part is str or type(part) is str or _has_words(part) for part in parts)
 
 
 def _is_instance(part: Any) -> bool:

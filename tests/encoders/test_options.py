@@ -24,6 +24,7 @@ SENSELESS = [
         ),
         ("graph-transformer", "pair_channels", 0),
         ("gat", "residual", 1),
+        ("gated-gcn", "residual", 1),
         ("gated-gcn", "residual", "outside"),
         ("gated-gcn", "norm", 0.5),
         ("pyg:GCNConv", "reverse", 2),
