@@ -60,9 +60,9 @@ def settle(config: CaptioningConfig, store: Store, indices: np.ndarray) -> Start
         task=config.task, data=store.manifest.digest, recipe=store.manifest.recipe
     )
     if config.mix:
-        recipe = Recipe.recorded(manifest.recipe, store.root)
-        manifest.recipe = recipe.with_concepts(config.mix.concept_run).model_dump()
-        names = _with_concepts(names, config.mix.concept_run)
+        concepts = config.mix.concept_run
+        recipe = Recipe.recorded(manifest.recipe, store.root).with_concepts(concepts)
+        manifest.recipe, names = recipe.model_dump(), _with_concepts(names, concepts)
     _settle_copying(config, names)
     reads_features = "features" in (config.nodes.inputs or ())
     check_graphs(config, store, examples, config.requires_relations(len(names.predicates) > 1))

@@ -23,7 +23,6 @@ from graphcap.data.rows import RowFile
 from graphcap.data.spool import FEATURES_FILE, MAPS_FILE
 from graphcap.formats.file_names import unescape_path
 from graphcap.formats.records import COCO, SPLITS, ImageId, ImageRecord, Object, Relation, as_id
-from graphcap.formats.results import image_entry
 from graphcap.formats.source import Source
 from graphcap.graph.labels import Labels
 from graphcap.runtime.errors import GraphcapError, unknown_name
@@ -284,11 +283,6 @@ class Store:
     def catalog(self) -> Catalog[int]:
         """Looks up indices by name or id."""
         return Catalog({index: (image,) for index, image in enumerate(self.images)})
-
-    def entry(self, index: int, **values: Any) -> dict[str, Any]:
-        """An image's row in a file of results."""
-        image, (_, image_id) = self.images[index], self.identities[index]
-        return image_entry(image_id, file_name=image.file_name, coco_id=image.coco_id, **values)
 
     def same_images(self, other: "Store", indices: np.ndarray) -> np.ndarray:
         """The indices here of these images of another store."""

@@ -1,15 +1,21 @@
-"""What a captioner wrote for each image of a split, for error analysis."""
+"""What a run gave for each image of a split, for error analysis."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from graphcap.captioning.ensemble import Ensemble
 from graphcap.data.store import Store
-from graphcap.formats.results import Result
+from graphcap.formats.results import Result, image_entry
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.per_image import Row
+
+
+def stored_entry(store: Store, index: int, **values: Any) -> Row:
+    """An image's row in a file of results."""
+    image, (_, image_id) = store.images[index], store.identities[index]
+    return image_entry(image_id, file_name=image.file_name, coco_id=image.coco_id, **values)
 
 
 class Outputs(NamedTuple):

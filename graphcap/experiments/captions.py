@@ -13,7 +13,7 @@ from graphcap.captioning.model import Captioner
 from graphcap.captioning.rewards import pruned_graphs
 from graphcap.data.store import Store
 from graphcap.detection.run import with_photos
-from graphcap.experiments.analysis import Outputs
+from graphcap.experiments.analysis import Outputs, stored_entry
 from graphcap.graph.pruning import Pruning, prune
 from graphcap.graph.scene_graph import SceneGraph
 from graphcap.metrics.captions import CaptionScores, score_captions
@@ -180,7 +180,7 @@ class CaptionTest:
         invented: Sequence[list[str]],
     ) -> Outputs:
         pairs = zip(self.indices, captions, strict=True)
-        entries = [self.store.entry(index, caption=caption) for index, caption in pairs]
+        entries = [stored_entry(self.store, index, caption=caption) for index, caption in pairs]
         references = self.store.captions(self.indices)
         columns = {"references": references, **sentences, "invented_objects": invented}
         rows = image_rows(entries, columns, from_captions=self.from_captions)

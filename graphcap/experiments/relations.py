@@ -9,6 +9,7 @@ import torch
 
 from graphcap.data.dataset import read_batch
 from graphcap.data.store import Store
+from graphcap.experiments.analysis import stored_entry
 from graphcap.experiments.results import RecallResult
 from graphcap.metrics.recall import Outcome, image_recall
 from graphcap.pipeline.builder import GraphBuilder, PhotoBatch
@@ -45,7 +46,7 @@ def evaluate_relations(
     run, store = RelationRun.load(folder, device, overrides=overrides), stores[0]
     indices, recipes = related_images(store, split), []
     judge = RecallJudge(store, run.names, unique_triplets)
-    rows = {index: store.entry(index) for index in indices.tolist()}
+    rows = {index: stored_entry(store, index) for index in indices.tolist()}
     result: dict[str, Any] = {"images": len(indices), "notes": [], "rows": list(rows.values())}
 
     def scores(images: Sequence[int], outcomes: Sequence[Outcome], prefix: str) -> dict[str, float]:
